@@ -1,0 +1,1 @@
+"""Feature importance with honest confidence intervals when features are correlated."""

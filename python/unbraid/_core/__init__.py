@@ -1,0 +1,35 @@
+"""The compiled core, in the best instruction set that this processor runs."""
+
+import importlib
+import importlib.util
+import os
+from typing import Any
+
+import joblib
+from numpy._core._multiarray_umath import __cpu_features__
+
+
+def instruction_sets() -> list[str]:
+    """The compiled modules that can run here, slowest first."""
+    runs_avx2 = __cpu_features__.get("AVX2") and __cpu_features__.get("FMA3")
+    return ["baseline", "avx2"] if runs_avx2 and importlib.util.find_spec(f"{__name__}.avx2") else ["baseline"]
+
+
+def _load() -> Any:
+    usable = instruction_sets()
+    name = os.environ.get("UNBRAID_ISA", usable[-1])
+    if name not in usable:
+        raise ImportError(f"UNBRAID_ISA is {name!r}, but this machine can run only {usable}")
+    return importlib.import_module(f"{__name__}.{name}")
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Threads for a native kernel: joblib's `n_jobs`, except that unset means every core."""
+    if n_jobs is None:
+        n_jobs = joblib.parallel.get_active_backend()[1] or -1
+    if isinstance(n_jobs, bool) or not hasattr(n_jobs, "__index__") or n_jobs == 0:
+        raise ValueError(f"n_jobs must be a non-zero whole number or None, not {n_jobs!r}")
+    return int(n_jobs) if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + int(n_jobs))
+
+
+core = _load()
