@@ -11,7 +11,8 @@ namespace unbraid::bindings {
 namespace py = pybind11;
 
 // pybind11 copies an array of another type or layout, and keeps the copy alive for the call.
-constexpr int kContiguous = py::array::c_style | py::array::forcecast | py::detail::npy_api::NPY_ARRAY_ALIGNED_;
+constexpr int kContiguous =
+    py::array::c_style | py::array::forcecast | py::detail::npy_api::NPY_ARRAY_ALIGNED_;
 using Doubles = py::array_t<double, kContiguous>;
 using Integers = py::array_t<std::int64_t, kContiguous>;
 

@@ -1,0 +1,115 @@
+#include "attribute.hpp"
+#include "convert.hpp"
+#include "linear.hpp"
+#include "trees.hpp"
+
+namespace unbraid::bindings {
+namespace {
+
+// Reads a Python record's arrays by name, and keeps them alive while views of them are in use.
+class Fields {
+ public:
+  MatrixIn matrix(py::handle record, const char* name) {
+    return bindings::matrix(keep<Doubles>(record, name));
+  }
+  VectorIn vector(py::handle record, const char* name) {
+    return bindings::vector(keep<Doubles>(record, name));
+  }
+  IndicesIn indices(py::handle record, const char* name) {
+    return bindings::indices(keep<Integers>(record, name));
+  }
+
+  Reach reach(py::handle record) {
+    return {indices(record, "first"), indices(record, "count"), record.attr("latents").cast<Index>()};
+  }
+
+  Perturbation perturbation(py::handle record) {
+    const py::object rules = record.attr("rules");
+    return {static_cast<Perturbation::Form>(record.attr("form").cast<Index>()),
+            matrix(record, "base"),
+            {indices(rules, "kinds"), vector(rules, "lower"), vector(rules, "upper"),
+             indices(rules, "level_starts"), vector(rules, "levels")},
+            reach(record.attr("reach")),
+            indices(record, "latent_starts"),
+            record.attr("draws").cast<Index>(),
+            matrix(record, "values"),
+            vector(record, "directions")};
+  }
+
+ private:
+  template <class Array>
+  Array keep(py::handle record, const char* name) {
+    Array array(record.attr(name));
+    kept_.push_back(array);
+    return array;
+  }
+  std::vector<py::object> kept_;
+};
+
+template <class Evaluate>
+py::tuple predictions(const Perturbation& moves, Index outputs, int threads, Evaluate evaluate) {
+  Doubles own({moves.rows(), outputs}), moved({moves.rows(), outputs, moves.reach.latents, moves.draws});
+  const auto own_out = matrix_out(own), moved_out = matrix_out(moved);
+  run(threads, [&](const Workers& workers) { evaluate(own_out, moved_out, workers); });
+  return py::make_tuple(own, moved);
+}
+
+const Section section([](py::module_& module) {
+  py::class_<Forest>(module, "Forest", py::module_local())
+      .def(py::init([](py::handle trees) {
+        Fields f;
+        const ForestArrays arrays{
+            f.indices(trees, "column"),       f.vector(trees, "threshold"),     f.indices(trees, "left"),
+            f.indices(trees, "right"),        f.indices(trees, "missing_left"), f.indices(trees, "level_set"),
+            f.matrix(trees, "level_sets"),    f.matrix(trees, "values"),        f.indices(trees, "roots"),
+            f.indices(trees, "first_output"), f.vector(trees, "intercept")};
+        const bool single = trees.attr("single").cast<bool>();
+        return run(1, [&](const Workers&) { return Forest(arrays, single); });
+      }))
+      .def("evaluate", [](const Forest& forest, py::handle record, int threads) {
+        Fields fields;
+        const Perturbation moves = fields.perturbation(record);
+        return predictions(moves, forest.intercept.size(), threads,
+                           [&](MatrixOut own, MatrixOut moved, const Workers& workers) {
+                             evaluate_forest(forest, moves, own, moved, workers);
+                           });
+      });
+
+  module.def("evaluate_additive", [](py::handle terms, py::handle record, int threads) {
+    Fields fields;
+    const Perturbation moves = fields.perturbation(record);
+    const AdditiveModel model{fields.vector(terms, "intercept"), fields.matrix(terms, "slopes"),
+                              fields.matrix(terms, "missing"), fields.matrix(terms, "levels")};
+    return predictions(moves, model.intercept.size(), threads,
+                       [&](MatrixOut own, MatrixOut moved, const Workers& workers) {
+                         evaluate_additive(model, moves, own, moved, workers);
+                       });
+  });
+
+  module.def("expand", [](py::handle record, Index first_row, Index rows, Index first_latent, Index latents,
+                          int threads) {
+    Fields fields;
+    const Perturbation moves = fields.perturbation(record);
+    require(first_row >= 0 && rows >= 0 && rows <= moves.rows() - first_row && first_latent >= 0 &&
+                latents >= 0 && latents <= moves.reach.latents - first_latent,
+            "the rows or latents to expand do not exist");
+    Doubles cells({rows * latents * moves.draws, moves.columns()});
+    const auto out = matrix_out(cells);
+    run(threads,
+        [&](const Workers& workers) { expand(moves, first_row, rows, first_latent, latents, out, workers); });
+    return cells;
+  });
+
+  module.def("attribute", [](py::handle record, const Doubles& weights, const Doubles& scores, int threads) {
+    Fields fields;
+    const Reach reach = fields.reach(record);
+    const auto weights_in = matrix(weights), scores_in = matrix(scores);
+    Doubles shares({scores_in.rows(), reach.first.size()});
+    const auto out = matrix_out(shares);
+    run(threads, [&](const Workers& workers) { attribute(reach, weights_in, scores_in, out, workers); });
+    return shares;
+  });
+});
+
+}  // namespace
+}  // namespace unbraid::bindings

@@ -1,0 +1,63 @@
+#include "gaussian.hpp"
+
+#include "convert.hpp"
+
+namespace unbraid::bindings {
+namespace {
+
+Doubles multiply_blocks(const Integers& starts, const Doubles& rows, const Doubles& flat, int threads) {
+  const auto left = matrix(rows);
+  const auto right = vector(flat);
+  const Blocks blocks(indices(starts), left.cols());
+  Doubles result({left.rows(), left.cols()});
+  const auto out = matrix_out(result);
+  run(threads, [&](const Workers& workers) { block_multiply(blocks, left, right, out, workers); });
+  return result;
+}
+
+Doubles products(const Integers& starts, const Doubles& left, const Doubles& right, int threads) {
+  const auto left_in = matrix(left), right_in = matrix(right);
+  const Blocks blocks(indices(starts), left_in.cols());
+  Doubles result(blocks.entries());
+  const auto out = vector_out(result);
+  run(threads, [&](const Workers& workers) { block_products(blocks, left_in, right_in, out, workers); });
+  return result;
+}
+
+py::tuple roots(const Integers& starts, const Doubles& correlation, int threads) {
+  require(starts.size() > 0 && starts.data()[starts.size() - 1] <= correlation.size(),
+          "too few correlations");
+  const Blocks blocks(indices(starts), starts.data()[starts.size() - 1]);
+  const auto in = vector(correlation);
+  Doubles spectrum(blocks.side()), basis(in.size()), root(in.size()), inverse(in.size()), null(in.size());
+  const GaussianRoots out{vector_out(spectrum), vector_out(basis), vector_out(root), vector_out(inverse),
+                          vector_out(null)};
+  run(threads, [&](const Workers& workers) { gaussian_roots(blocks, in, out, workers); });
+  return py::make_tuple(spectrum, basis, root, inverse, null);
+}
+
+py::tuple influence(const Integers& starts, const Doubles& spectrum, const Doubles& basis,
+                    const Doubles& rows, const Doubles& direction, const Doubles& origin,
+                    const Doubles& importance, int threads) {
+  const auto rows_in = matrix(rows);
+  const auto spectrum_in = vector(spectrum), basis_in = vector(basis);
+  const Blocks blocks(indices(starts), rows_in.cols());
+  const Sensitivity sensitivity{vector(direction), vector(origin), vector(importance)};
+  Doubles on_latents({rows_in.rows(), rows_in.cols()}), on_weights({rows_in.rows(), rows_in.cols()});
+  const auto latents_out = matrix_out(on_latents), weights_out = matrix_out(on_weights);
+  run(threads, [&](const Workers& workers) {
+    gaussian_influence(blocks, spectrum_in, basis_in, rows_in, sensitivity, latents_out, weights_out,
+                       workers);
+  });
+  return py::make_tuple(on_latents, on_weights);
+}
+
+const Section section([](py::module_& module) {
+  module.def("block_multiply", multiply_blocks);
+  module.def("block_products", products);
+  module.def("gaussian_roots", roots);
+  module.def("gaussian_influence", influence);
+});
+
+}  // namespace
+}  // namespace unbraid::bindings

@@ -1,0 +1,44 @@
+"""Array types, index arithmetic and seeds that every layer uses."""
+
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Indices = NDArray[np.intp]
+Flags = NDArray[np.bool_]
+
+
+def starts_of(sizes: Any) -> Indices:
+    """Where consecutive runs of these sizes begin, followed by where the last one ends."""
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.intp)]).astype(np.intp)
+
+
+def ranges(firsts: Indices, sizes: Indices) -> Indices:
+    """`arange(first, first + size)` for each pair, joined."""
+    starts = starts_of(sizes)
+    return np.repeat(firsts - starts[:-1], sizes) + np.arange(starts[-1])
+
+
+def runs(total: int, size: int) -> Iterator[slice]:
+    size = max(size, 1)
+    return (slice(first, min(first + size, total)) for first in range(0, total, size))
+
+
+def spaced(total: int, most: int) -> Indices:
+    """At most `most` positions, spread evenly."""
+    count = min(total, most)
+    return np.arange(count) * total // max(count, 1)
+
+
+def seed_for(seed: int, *purpose: str | int) -> int:
+    """An independent seed for each purpose, so that one use of randomness never shifts another."""
+    key = [zlib.crc32(part.encode()) if isinstance(part, str) else int(part) for part in purpose]
+    return int(np.random.SeedSequence(seed, spawn_key=key).generate_state(1)[0] >> 1)
+
+
+def generator(seed: int, *purpose: str | int) -> np.random.Generator:
+    return np.random.default_rng(seed_for(seed, *purpose))

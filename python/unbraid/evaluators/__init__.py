@@ -1,0 +1,50 @@
+"""Predictions for every lane of a perturbation. `predict` defines the answer; the others get there sooner."""
+
+import warnings
+
+import numpy as np
+
+from unbraid.arrays import Floats
+from unbraid.evaluators.inputs import trace_inputs
+from unbraid.evaluators.linear import LinearEvaluator
+from unbraid.evaluators.predict import Evaluator, PredictEvaluator, predict_cells
+from unbraid.evaluators.trees import TreeEvaluator
+from unbraid.models import Model
+from unbraid.models.structure import Coefficients, Unsupported
+from unbraid.perturbation import Kind, Perturbation
+from unbraid.tables import Table
+
+__all__ = ["Evaluator", "PredictEvaluator", "choose_evaluator", "predict_cells"]
+
+
+def choose_evaluator(
+    model: Model, table: Table, probe: Floats, expected: Floats, batch_size: int | None
+) -> tuple[Evaluator, str | None]:
+    """The fastest evaluator that gives the `expected` predictions on the `probe` cells, and why if it is `predict`."""
+    try:
+        return _native(model, table, probe, expected), None
+    except Unsupported as reason:
+        why = str(reason)
+    # The readers lean on formats and attributes that a library may change; the result is then only slower.
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        why = f"{model.name} could not be read ({type(error).__name__}: {error})"
+    return PredictEvaluator(model, batch_size), why
+
+
+def _native(model: Model, table: Table, probe: Floats, expected: Floats) -> Evaluator:
+    structure = model.structure()
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")  # tracing goes beyond the observed range on purpose
+        inputs = trace_inputs(table, structure.prepare, probe)
+    evaluator: Evaluator
+    if isinstance(structure.body, Coefficients):
+        evaluator = LinearEvaluator(structure.body, structure.link, inputs, table)
+    else:
+        evaluator = TreeEvaluator(structure.body, structure.link, inputs, table)
+
+    found = evaluator(table, Perturbation.still(probe, table.rules), 1)[0]
+    single = evaluator.name == "linear" and (table.rules.kinds == Kind.SINGLE).any()
+    tolerance = max(structure.tolerance, 1e-5 if single else 0) * np.abs(expected).max()
+    if found.shape != expected.shape or not np.abs(found - expected).max() <= tolerance:
+        raise Unsupported(f"{model.name}, as read, differs from its own predict")
+    return evaluator

@@ -1,0 +1,105 @@
+"""Finds how a model's features depend on the table's columns, by running its own preparation on chosen rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from unbraid.arrays import Floats, Indices
+from unbraid.models.structure import Unsupported
+from unbraid.perturbation import Kind
+from unbraid.tables import Table
+
+# Where continuous columns are tried, as shares of the observed range; the last two lie far outside it.
+_TRIAL_POINTS = np.array([0, 1, 0.13, 0.37, 0.61, 0.89, -2, 3])
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Each feature as a function of one column."""
+
+    source: Indices
+    slope: Floats  # feature = offset + slope * cell, for a column that is not discrete
+    offset: Floats
+    levels: Floats  # features x levels, for a discrete one
+    missing: Floats  # the feature when the cell is missing
+    transform: Callable[[Floats], Floats]  # from cells to features
+
+    def features(self, cells: Floats, discrete: np.ndarray) -> Floats:
+        own, is_level = cells[:, self.source], discrete[self.source]
+        codes = np.where(is_level, np.nan_to_num(own), 0).astype(np.intp)
+        values = np.where(is_level, self.levels[np.arange(len(self.source)), codes], self.offset + self.slope * own)
+        return np.where(np.isnan(own), self.missing, values)
+
+
+def trace_inputs(table: Table, prepare: Callable[[Any], Any] | None, probe: Floats) -> Inputs:
+    rules, columns = table.rules, len(table.names)
+    most_levels = max(1, int(rules.level_counts.max()))
+    codes = np.minimum(np.arange(most_levels)[:, None], np.maximum(rules.level_counts - 1, 0)).astype(np.float64)
+    if prepare is None:
+        levels = rules.numbers(codes).T
+        for column, storage in enumerate(table.container.storage):
+            if storage.labels:  # booleans, or categories that are numbers
+                levels[column] = np.array(storage.labels, dtype=np.float64)[levels[column].astype(np.intp)]
+        nothing = np.full(columns, np.nan)
+        return Inputs(np.arange(columns), np.ones(columns), np.zeros(columns), levels, nothing, rules.numbers)
+
+    def transform(cells: Floats) -> Floats:
+        features = prepare(table.rebuild(cells.copy()))
+        if isinstance(features, pd.DataFrame):
+            return features.to_numpy(dtype=np.float64, na_value=np.nan)
+        return np.asarray(features.toarray() if sparse.issparse(features) else features, dtype=np.float64)
+
+    trials = _trial_cells(table, codes)
+    outcomes = transform(trials)
+    source = _sources(trials, outcomes, transform)
+    tried = trials[:, source]
+    low, high = np.nan_to_num(tried[:2])
+    slope = np.nan_to_num((outcomes[1] - outcomes[0]) / np.where(high > low, high - low, np.inf))
+    exact = (outcomes[:-1] == tried[:-1]).all(axis=0)
+    slope, offset = np.where(exact, 1, slope), np.where(exact, 0, outcomes[0] - slope * low)
+    missing = np.where(table.survey.gaps[source], outcomes[-1], np.nan)
+    inputs = Inputs(source, slope, offset, outcomes[:most_levels].T, missing, transform)
+
+    precision = 1e-5 if (rules.kinds == Kind.SINGLE).any() else 1e-10
+    for cells, actual in ((trials, outcomes), (probe, transform(probe))):
+        slack = precision * np.nan_to_num(np.fmax.reduce(np.abs(outcomes)))
+        wrong = ~np.isclose(inputs.features(cells, rules.discrete), actual, rtol=0, atol=slack, equal_nan=True)
+        if wrong.any():
+            name = table.names[source[wrong.any(axis=0).argmax()]]
+            raise Unsupported(f"column {name!r} reaches the model through a non-linear step")
+    return inputs
+
+
+def _trial_cells(table: Table, codes: Floats) -> Floats:
+    """Rows that take every column through its levels or its range; the last is missing wherever it can be."""
+    rules, survey = table.rules, table.survey
+    count = max(len(codes), len(_TRIAL_POINTS))
+    points = survey.lowest + np.resize(_TRIAL_POINTS, count)[:, None] * (survey.highest - survey.lowest)
+    points = np.clip(points, rules.lower, rules.upper)
+    points = np.where(rules.kinds == Kind.INTEGER, np.rint(points), points)
+    points = np.where(rules.kinds == Kind.SINGLE, points.astype(np.float32), points)
+    trials = np.where(rules.discrete, codes[np.minimum(np.arange(count), len(codes) - 1)], points)
+    trials[:, survey.observed == 0] = np.nan
+    labelled = np.array([storage.labels is not None for storage in table.container.storage]) & table.fixed
+    trials[:, labelled] = 0
+    return np.vstack([trials, np.where(survey.gaps, np.nan, trials[0])])
+
+
+def _sources(trials: Floats, outcomes: Floats, transform: Callable[[Floats], Floats]) -> Indices:
+    """Reads each feature's column one binary digit at a time, by moving only the columns with that digit set."""
+
+    def same(first: Floats, second: Floats) -> np.ndarray:
+        return ((first == second) | (np.isnan(first) & np.isnan(second))).all(axis=-2)
+
+    digits = np.arange(max(1, (trials.shape[1] - 1).bit_length()))
+    chosen = (np.arange(trials.shape[1]) >> digits[:, None] & 1).astype(bool)
+    cells = np.where(np.stack([chosen, ~chosen])[:, :, None], trials, trials[0])
+    seen = transform(cells.reshape(-1, trials.shape[1])).reshape(2, len(digits), *outcomes.shape)
+    moved, still = same(seen, outcomes), same(seen, outcomes[:1])
+    if not ((moved[0] & still[1]) | (moved[1] & still[0])).all():
+        raise Unsupported("one of the model's features mixes several columns")
+    return (~still[0] << digits[:, None]).sum(axis=0)

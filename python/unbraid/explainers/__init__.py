@@ -1,0 +1,1 @@
+"""The public explainers: each is the shared pipeline with its own map."""

@@ -1,0 +1,254 @@
+"""The pipeline that every explainer runs: table, folds, map, scores, result."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from unbraid._core import thread_count
+from unbraid.arrays import Floats
+from unbraid.crossfit import check_cv
+from unbraid.diagnostics import MapCheck
+from unbraid.draws import SAMPLING_METHODS, Pool
+from unbraid.evaluators.predict import BadPrediction
+from unbraid.losses import resolve_loss
+from unbraid.maps.base import FittedMap, MapData
+from unbraid.models import Model, adapt
+from unbraid.objective import Objective
+from unbraid.options import one_of, whole_number
+from unbraid.progress import tracked
+from unbraid.result import Result, Sample
+from unbraid.scoring import Job, Resampling, Sampler, plan_batches, score_batch
+from unbraid.study import FittedFold, Study
+from unbraid.summary import Settings
+from unbraid.tables import read_table
+from unbraid.tally import Tally
+from unbraid.tasks import run_tasks
+
+MOST_DRAWS = 100_000
+_SAMPLE_ROWS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Explainer:
+    """The options that all explainers share.
+
+    Parameters
+    ----------
+    model : estimator, fitted model or callable
+        An unfitted estimator is cross-fitted. A callable takes rows in the same container as X.
+    data : table, optional
+        Unlabelled rows to fit the map on; X when omitted.
+    loss : str, Loss or callable
+        "auto" is squared error for regression, log loss for probabilities, 0-1 loss for hard labels and the Cox
+        loss for survival. Or a name or object from `unbraid.losses`, or `loss(y, prediction)` for each row.
+    method : {"cpi", "scpi"}
+        Half the mean rise in loss over the draws, or the rise in loss at the mean prediction.
+    nsamples : int, optional
+        Stratified draws of each latent for each row: 8 for CPI and 32 for SCPI by default.
+    sampling_method : {"resample", "normal", "permutation", "condperm"}
+        Draw from the map's own latents, a standard normal, the explained rows' latents, or their residuals on
+        the other latents.
+    cv : int, splitter, (train, test) pairs or "prefit", optional
+        5 folds for an unfitted estimator. With y and a fitted model it must be given: "prefit" states that the
+        model has never seen these rows.
+    adjust : names or positions, optional
+        Columns to hold fixed. The others are scored on what these do not explain, and only they are reported.
+    column_types : dict, optional
+        Overrides inferred types: "continuous", "bounded", "ordinal", "nominal", or "fixed" for a column that is
+        passed through untouched.
+    evaluator : {"auto", "predict"}
+        "predict" always calls the model, even where a native evaluator would give the same answer sooner.
+    batch_size : int, optional
+        The most rows in one call of the model, but at least `nsamples`.
+    n_jobs : int, optional
+        Threads; every core unless `joblib.parallel_config` says otherwise. It never changes the result.
+    random_state : int, Generator or None
+        Seeds the draws, the folds and any unseeded estimator. None takes a fresh seed in each call.
+    progress : bool, optional
+        By default a bar appears on long runs in a terminal or notebook.
+    """
+
+    model: Any
+    data: Any = None
+    _: KW_ONLY
+    loss: Any = "auto"
+    method: str = "cpi"
+    nsamples: int | None = None
+    sampling_method: str = "resample"
+    cv: Any = None
+    adjust: Any = None
+    column_types: Mapping[Any, str] | None = None
+    evaluator: str = "auto"
+    batch_size: int | None = None
+    n_jobs: int | None = None
+    random_state: Any = 0
+    progress: bool | None = None
+
+    meaning: ClassVar[str] = (
+        "A score is the loss that a feature's information saves, shared among the features that carry it. It is "
+        "zero only for a feature independent of all that the model uses: a bystander correlated with a driver "
+        "scores above zero. To ask whether a feature is needed given the rest, use ConditionalExplainer."
+    )
+
+    def __post_init__(self) -> None:
+        resolve_loss(self.loss)
+        one_of("method", self.method, ("cpi", "scpi"))
+        one_of("sampling_method", self.sampling_method, SAMPLING_METHODS)
+        one_of("evaluator", self.evaluator, ("auto", "predict"))
+        if self.nsamples is not None:
+            whole_number("nsamples", self.nsamples, 1, MOST_DRAWS)
+        if self.batch_size is not None:
+            whole_number("batch_size", self.batch_size, 1)
+        thread_count(self.n_jobs)
+        self._seed()
+        object.__setattr__(self, "cv", check_cv(self.cv))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.model!r})"
+
+    def __call__(self, X: Any, y: Any = None, *, sample_weight: Any = None, clusters: Any = None) -> Result:
+        """Scores every column of X.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix
+        y : array, optional
+            Numbers, class labels, or a survival outcome as (time, event). Without it, the scores say what moves
+            the model's predictions.
+        sample_weight : array, optional
+            Sampling weights; only their ratios matter.
+        clusters : array, optional
+            A label for each row. Rows that share one stay in the same fold and count as one independent unit.
+        """
+        seed, threads, model = self._seed(), thread_count(self.n_jobs), adapt(self.model)
+        table, loss = read_table(X, self.data, self.column_types, seed), resolve_loss(self.loss)
+        study = Study.read(table, y, sample_weight, clusters, model, loss, self.cv, self.adjust, seed)
+        fitted = self._fit_folds(study, model, threads)
+        objective = study.objective(loss, fitted, threads)
+        objective.checked(fitted[0].probe)
+        data = study.map_data(threads)
+        fitted_map = self._fit_map(data, len(table)) if len(data.movable) else FittedMap([])
+        resamplings = self._resamplings(study, fitted_map, threads)
+
+        notes = _model_notes(study, fitted) + fitted_map.notes
+        try:
+            tally = self._score(study, objective, fitted, resamplings, threads)
+        except BadPrediction:
+            # A linear move can leave a column's domain, as with a logarithm. Bounds would bias every other model.
+            tally = self._score(study.bounded(), objective, fitted, resamplings, threads)
+            notes.append("the model failed on values beyond those observed, so each column was kept within its range.")
+        return self._result(study, tally, fitted, data, fitted_map, notes, threads)
+
+    def _fit_map(self, data: MapData, explained_rows: int) -> FittedMap:
+        raise NotImplementedError
+
+    @property
+    def _draws(self) -> int:
+        return int(self.nsamples or (8 if self.method == "cpi" else 32))
+
+    def _seed(self) -> int:
+        state = self.random_state
+        if state is None or isinstance(state, np.random.Generator):
+            return int(np.random.default_rng(copy.deepcopy(state)).integers(1 << 31))
+        if isinstance(state, np.random.RandomState):
+            return int(copy.deepcopy(state).randint((1 << 31) - 1))
+        return whole_number("random_state", state, 0)
+
+    def _fit_folds(self, study: Study, model: Model, threads: int) -> list[FittedFold]:
+        shared = study, model, resolve_loss(self.loss), self.evaluator == "auto", self.batch_size
+        fits = run_tasks(_fit_fold, shared, range(len(study.folds)), threads)
+        return list(tracked(fits, len(study.folds), "Fitting", self.progress if study.folds[0].train is not None else False))
+
+    def _resamplings(self, study: Study, fitted_map: FittedMap, threads: int) -> list[Resampling]:
+        permutes = self.sampling_method in ("permutation", "condperm")
+        explained = study.rows(np.flatnonzero(study.design.times_scored)) if permutes else None
+        resamplings = []
+        for assignment in fitted_map.assignments:
+            pool = Pool(assignment.part, self.sampling_method, explained, study.seed, threads)
+            first, second = (
+                Sampler.build(assignment.part, pool, self._draws, len(study.table), study.seed, purpose)
+                for purpose in ("draws", "redraws")
+            )
+            resamplings.append(Resampling(assignment, first, second))
+        return resamplings
+
+    def _score(
+        self, study: Study, objective: Objective, fitted: list[FittedFold], resamplings: list[Resampling], threads: int
+    ) -> Tally:
+        shares: Floats = study.design.weights / np.maximum(study.design.times_scored, 1)
+        evaluators = [fit.evaluator for fit in fitted]
+        job = Job(study.table, objective, self.method == "scpi", shares, evaluators, resamplings)
+        batches = list(plan_batches(job, [fold.test for fold in study.folds], fitted[0].probe.shape[1]))
+        tally, scored = Tally(job, study.design), run_tasks(score_batch, job, batches, threads)
+        for scores, batch in zip(tracked(scored, len(batches), "Scoring", self.progress), batches, strict=True):
+            tally.add(batch, scores)
+        return tally
+
+    def _result(
+        self,
+        study: Study,
+        tally: Tally,
+        fitted: list[FittedFold],
+        data: MapData,
+        fitted_map: FittedMap,
+        notes: list[str],
+        threads: int,
+    ) -> Result:
+        table, design, kept = study.table, study.design, study.reported
+        features, latents = tally.estimates(kept, threads)
+        scored = np.flatnonzero(design.times_scored)
+        sample = study.rows(scored, _SAMPLE_ROWS)
+        importance = np.zeros(len(table.names))
+        importance[kept] = features.values
+        evaluators = {fit.evaluator.name for fit in fitted}
+        settings = Settings(
+            explainer=type(self).__name__,
+            model=fitted[0].model.name,
+            loss=tally.job.objective.loss.name,
+            method=self.method,
+            nsamples=self._draws,
+            sampling_method=self.sampling_method,
+            rows=len(scored),
+            map_rows=len(data.rows),
+            folds=0 if study.folds[0].train is None else len(study.folds),
+            labelled=study.y is not None,
+            weighted=study.weighted,
+            clusters=None if design.clusters is None else len(np.unique(design.clusters[design.weights > 0])),
+            adjusted_for=tuple(table.names[column] for column in study.adjusters),
+            seed=study.seed,
+            meaning=self.meaning,
+        )
+        labelled = [(at, table.container.storage[column].labels) for at, column in enumerate(kept)]
+        return Result(
+            feature_names=np.array(table.names, dtype=object)[kept],
+            features=features,
+            latents=latents,
+            rows=scored,
+            mc_se=tally.monte_carlo_errors()[kept],
+            sparse_weights=tally.mean_weights()[kept][:, kept],
+            evaluator=evaluators.pop() if len(evaluators) == 1 else "predict",
+            settings=settings,
+            notes=tuple(notes),
+            sample=Sample(
+                np.searchsorted(scored, sample.numbers),
+                table.rules.numbers(sample.cells)[:, kept],
+                {at: [str(label) for label in labels] for at, labels in labelled if labels},
+            ),
+            diagnose=MapCheck(fitted_map.assignments, sample, importance, threads),
+        )
+
+
+def _fit_fold(shared: tuple[Any, ...], number: int, threads: int) -> FittedFold:
+    study, *options = shared
+    return study.fit_fold(number, *options, threads)
+
+
+def _model_notes(study: Study, fitted: list[FittedFold]) -> list[str]:
+    reasons = dict.fromkeys(fit.why_predict for fit in fitted if fit.why_predict)
+    notes = [f"the model's own predict was used, because {reason}." for reason in reasons]
+    if study.weighted and study.folds[0].train is not None and not fitted[0].model.takes_weights:
+        notes.append("the model takes no sample weights, so it was fitted without them; the scores are weighted.")
+    return notes

@@ -1,0 +1,94 @@
+"""Row-wise losses. Give one by name, as an object with options, or as a function `loss(y, prediction)`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from unbraid.options import number_between, one_of
+
+__all__ = ["Huber", "LogLoss", "Pinball", "SurvivalBrier"]
+
+
+class Kernel(IntEnum):
+    """Mirrors `Loss` in cpp/losses.hpp."""
+
+    SQUARED = 0
+    ABSOLUTE = 1
+    HUBER = 2
+    PINBALL = 3
+    POISSON = 4
+    LOG = 5
+    ZERO_ONE = 6
+    COX = 7
+
+
+@dataclass(frozen=True)
+class Loss:
+    name: str
+    kernel: Kernel | Callable[[Any, Any], Any]
+    parameter: float = 0.0
+    outcome: str = "numbers"  # or "classes", or "survival"
+
+
+class Huber(Loss):
+    """Half the squared error up to `delta`, in the outcome's units, and linear beyond it."""
+
+    def __init__(self, delta: float = 1.0) -> None:
+        super().__init__(f"huber({delta})", Kernel.HUBER, number_between("delta", delta, 0, np.inf))
+
+
+class Pinball(Loss):
+    """The loss of a model that predicts this quantile."""
+
+    def __init__(self, quantile: float = 0.5) -> None:
+        super().__init__(f"pinball({quantile})", Kernel.PINBALL, number_between("quantile", quantile, 0, 1))
+
+
+class LogLoss(Loss):
+    """Log loss, with probabilities below `clip` counted as `clip` so that one row cannot decide a ranking."""
+
+    def __init__(self, clip: float = 1e-4) -> None:
+        name = "log_loss" if clip == 1e-4 else f"log_loss({clip})"
+        super().__init__(name, Kernel.LOG, number_between("clip", clip, 0, 0.5), "classes")
+
+
+class SurvivalBrier(Loss):
+    """The censoring-weighted Brier score of a predicted probability of surviving past `horizon`."""
+
+    def __init__(self, horizon: float) -> None:
+        horizon = number_between("horizon", horizon, 0, np.inf)
+        super().__init__(f"survival_brier({horizon:g})", Kernel.SQUARED, horizon, "survival")
+
+
+LOSSES: dict[str, Loss] = {
+    "squared_error": Loss("squared_error", Kernel.SQUARED),
+    "absolute_error": Loss("absolute_error", Kernel.ABSOLUTE),
+    "huber": Huber(),
+    "pinball": Pinball(),
+    "poisson_deviance": Loss("poisson_deviance", Kernel.POISSON, 1e-10),
+    "log_loss": LogLoss(),
+    "brier": Loss("brier", Kernel.SQUARED, outcome="classes"),
+    "zero_one": Loss("zero_one", Kernel.ZERO_ONE, outcome="classes"),
+    "cox": Loss("cox", Kernel.COX, outcome="survival"),
+}
+_SHORT_NAMES = {
+    "squared": "squared_error",
+    "mse": "squared_error",
+    "absolute": "absolute_error",
+    "mae": "absolute_error",
+    "poisson": "poisson_deviance",
+    "0-1": "zero_one",
+}
+
+
+def resolve_loss(loss: Any) -> Loss | None:
+    """None stands for "auto", which waits for the model and the outcome."""
+    if isinstance(loss, Loss):
+        return loss
+    if callable(loss) and not isinstance(loss, type):
+        return Loss(getattr(loss, "__name__", "custom"), loss)
+    name = _SHORT_NAMES.get(loss, loss) if isinstance(loss, str) else loss
+    return LOSSES.get(one_of("loss", name, ["auto", *LOSSES]))

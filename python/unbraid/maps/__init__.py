@@ -1,0 +1,1 @@
+"""Maps from correlated columns to independent latents."""

@@ -1,0 +1,128 @@
+"""What the scoring loop needs from a map.
+
+A map is a set of independent *parts*, each of which moves its own columns. A new map implements `Part`.
+"""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import special
+
+from unbraid._core import core
+from unbraid.arrays import Flags, Floats, Indices, seed_for
+from unbraid.maps.layout import Layout
+from unbraid.perturbation import ColumnRules, Perturbation, Reach
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows of a table. Their numbers key any randomness, so a row is treated alike in every batch."""
+
+    numbers: Indices
+    cells: Floats
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, chosen: Indices | Flags | slice) -> "Rows":
+        return Rows(self.numbers[chosen], self.cells[chosen], self.weights[chosen])
+
+    def normalised(self) -> "Rows":
+        return replace(self, weights=self.weights / self.weights.sum())
+
+    def uniforms(self, width: int, seed: int, *purpose: str | int) -> Floats:
+        return core.row_uniforms(seed_for(seed, *purpose), self.numbers, width)
+
+    def normals(self, width: int, seed: int, *purpose: str | int) -> Floats:
+        return special.ndtri(self.uniforms(width, seed, *purpose))
+
+
+@dataclass(frozen=True)
+class MapData:
+    """What a map is fitted on."""
+
+    rows: Rows  # weights sum to 1
+    units: Indices  # the cluster of each row
+    names: list[str]
+    rules: ColumnRules
+    gaps: Flags  # columns with a missing cell here or among the rows to explain
+    movable: Indices
+    adjusters: Indices
+    seed: int
+    threads: int
+
+    def subset(self, chosen: Flags) -> "MapData":
+        return replace(self, rows=self.rows[chosen].normalised(), units=self.units[chosen])
+
+    @property
+    def size(self) -> float:
+        """The number of independent, equally weighted rows that would be as informative."""
+        return float(1 / np.square(np.bincount(self.units, self.rows.weights)).sum())
+
+
+@dataclass(frozen=True)
+class Slopes:
+    """How a batch's predictions and scores vary with each latent. cpp/reduce.hpp describes them."""
+
+    gains: Floats
+    levers: Floats
+    tilts: Floats
+
+
+class Part:
+    layout: Layout
+    data: MapData
+
+    @property
+    def latent_starts(self) -> Indices:
+        return self.layout.latent_starts
+
+    @property
+    def reach(self) -> Reach:
+        return self.layout.reach
+
+    def encode(self, rows: Rows, threads: int) -> Floats:
+        """Latents with mean 0 and variance 1, rows x coordinates."""
+        raise NotImplementedError
+
+    def decode(self, rows: Rows, latents: Floats, threads: int) -> Floats:
+        """The layout's coordinates at these latents, up to a term that depends on the row alone."""
+        raise NotImplementedError
+
+    def perturb(
+        self, rows: Rows, rules: ColumnRules, latents: Floats, steps: Floats, threads: int
+    ) -> tuple[Perturbation, Floats]:
+        """The rows after these steps (rows x coordinates x draws), and attribution weights for all or each."""
+        raise NotImplementedError
+
+    def numbers_per_draw(self) -> int:
+        """How many numbers one draw of every latent adds to a row's perturbation."""
+        return int(self.latent_starts[-1])
+
+    def latent_scores(self, scores: Floats, attributed: Floats) -> Floats:
+        """Latent scores, one for each of the layout's columns."""
+        return scores
+
+    def sensitivities(self, rows: Rows, latents: Floats, slopes: Slopes, threads: int) -> dict[str, Floats]:
+        """Sums over a batch that `influence` needs; the batches' sums are added."""
+        return {}
+
+    def influence(self, sums: dict[str, Floats], importance: Floats, threads: int) -> tuple[Floats, Floats] | None:
+        """Each fitting row's influence on each latent's importance, and on each column's through the weights."""
+        return None
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A part, and the rows of X that it serves: all of them, unless it could overfit."""
+
+    part: Part
+    serves: Flags | None = None
+    rival: Part | None = None  # the same part fitted on other rows; their disagreement measures their noise
+
+
+@dataclass(frozen=True)
+class FittedMap:
+    assignments: list[Assignment]
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,94 @@
+"""Where the columns, coordinates and latents of independent blocks lie."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from unbraid._core import core
+from unbraid.arrays import Floats, Indices, ranges, starts_of
+from unbraid.perturbation import ColumnRules, Kind, Reach
+
+
+class Layout:
+    """Latent j belongs to `columns[j]`, has as many coordinates as it does, and moves only its own block.
+
+    A *block matrix* is block-diagonal over the coordinates, stored flat: block after block, row by row.
+    """
+
+    def __init__(self, blocks: Sequence[Indices], rules: ColumnRules) -> None:
+        self.blocks, self.rules = list(blocks), rules
+        self.columns = np.concatenate(self.blocks)
+        self.widths = rules.widths[self.columns]
+        self.latent_starts = starts_of(self.widths)
+        sizes = np.array([len(block) for block in self.blocks])
+        first_latents = starts_of(sizes)
+        self.block_starts = self.latent_starts[first_latents]
+        self.block_of = np.repeat(np.arange(len(sizes)), sizes)  # for each latent
+        self.latent_of = np.repeat(np.arange(len(self.columns)), self.widths)  # for each coordinate
+
+        first, count = np.zeros((2, len(rules.kinds)), np.intp)
+        first[self.columns], count[self.columns] = first_latents[self.block_of], sizes[self.block_of]
+        self.reach = Reach(first, count, len(self.columns))
+        self.pair_starts = starts_of(count)
+
+        block = self.block_of[self.latent_of]
+        self.row_sizes = np.diff(self.block_starts)[block]
+        self.row_starts = starts_of(self.row_sizes)
+        self.entry_rows = np.repeat(np.arange(self.width), self.row_sizes)
+        self.entry_columns = ranges(self.block_starts[block], self.row_sizes)
+        # The coordinates in the table's order, which is the order of a perturbation.
+        self.table_order = np.argsort(self.columns[self.latent_of], kind="stable")
+
+    @property
+    def width(self) -> int:
+        return int(self.latent_starts[-1])
+
+    def coordinates(self, cells: Floats) -> Floats:
+        """Values, with a nominal column as one indicator for each level. A gap stays NaN."""
+        values = self.rules.numbers(cells)[:, self.columns[self.latent_of]]
+        nominal = np.flatnonzero(self.rules.kinds[self.columns[self.latent_of]] == Kind.NOMINAL)
+        codes = cells[:, self.columns[self.latent_of[nominal]]]
+        level = nominal - self.latent_starts[self.latent_of[nominal]]
+        values[:, nominal] = np.where(np.isnan(codes), np.nan, codes == level)
+        return np.ascontiguousarray(values)
+
+    def by_latent(self, values: Floats) -> Floats:
+        """Sums over each latent's coordinates, along the last axis."""
+        if self.width == len(self.columns):
+            return values
+        return np.add.reduceat(values, self.latent_starts[:-1], axis=-1)
+
+    def multiply(self, rows: Floats, matrix: Floats, threads: int) -> Floats:
+        return core.block_multiply(self.block_starts, rows, matrix, threads)
+
+    def products(self, left: Floats, right: Floats, threads: int) -> Floats:
+        """The block matrix of left' right, over all leading axes."""
+        flat = (-1, self.width)
+        return core.block_products(self.block_starts, left.reshape(flat), right.reshape(flat), threads)
+
+    def block(self, matrix: Floats, number: int) -> Floats:
+        first, last = self.block_starts[number : number + 2]
+        return matrix[self.row_starts[first] : self.row_starts[last]].reshape(last - first, last - first)
+
+    def starts_within(self, number: int) -> Indices:
+        """Cuts a block's coordinates into its latents."""
+        return starts_of(self.rules.widths[self.blocks[number]])
+
+    def in_table_order(self, matrix: Floats) -> Floats:
+        """A block matrix's rows, reordered as a perturbation's directions."""
+        return matrix[ranges(self.row_starts[self.table_order], self.row_sizes[self.table_order])]
+
+    def pair_of(self, coordinate: Indices, latent: Indices) -> Indices:
+        """The place, among attribution weights, of a coordinate's column paired with a latent."""
+        column = self.columns[self.latent_of[coordinate]]
+        return self.pair_starts[column] + latent - self.reach.first[column]
+
+
+def residual_projection(covariance: Floats, latent_starts: Indices) -> Floats:
+    """The matrix that takes centred rows to each latent's residual from its regression on all the others."""
+    precision = np.linalg.inv(covariance + 1e-4 * np.eye(len(covariance)))  # a singular matrix is ordinary
+    projection = precision / np.diag(precision)
+    for latent in np.flatnonzero(np.diff(latent_starts) > 1):
+        own = slice(*latent_starts[latent : latent + 2])
+        projection[:, own] = np.linalg.solve(precision[own, own], precision[own]).T
+    return projection

@@ -1,0 +1,165 @@
+"""From cells to complete coordinates with mean 0 and variance 1, net of any adjustment columns."""
+
+import numpy as np
+
+from unbraid.arrays import Floats
+from unbraid.maps.base import MapData, Rows
+from unbraid.maps.layout import Layout, residual_projection
+
+_SWEEPS = 6
+
+
+def moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Weighted means and standard deviations of the observed values. A constant has a deviation of exactly 0."""
+    missing = np.isnan(values)
+    lowest, highest = np.nan_to_num(np.fmin.reduce(values)), np.nan_to_num(np.fmax.reduce(values))
+    span = np.where(highest > lowest, highest - lowest, 1.0)
+    scaled, total = (values - lowest) / span, np.full(values.shape[1], weights.sum())  # no unit can overflow a square
+    if missing.any():
+        scaled[missing], total = 0, np.maximum(np.einsum("i,ij->j", weights, ~missing), 1e-300)
+    mean = np.einsum("i,ij->j", weights, scaled) / total
+    scaled -= mean
+    scaled[missing] = 0
+    deviation = np.sqrt(np.einsum("i,ij,ij->j", weights, scaled, scaled) / total)
+    return lowest + span * mean, np.where(deviation > 1e-12, span * deviation, 0)
+
+
+def scaled(values: Floats, mean: Floats, deviation: Floats) -> Floats:
+    return (values - mean) / np.where(deviation > 0, deviation, np.inf)
+
+
+class Projection:
+    """Uncorrelated combinations of some columns, each with mean 0 and variance 1: those that explain the most."""
+
+    def __init__(self, layout: Layout, rows: Rows) -> None:
+        self.layout = layout
+        values = layout.coordinates(rows.cells)
+        self.mean, self.deviation = moments(values, rows.weights)
+        standard = np.sqrt(rows.weights)[:, None] * self._standard(rows)
+        if len(standard) < standard.shape[1]:
+            variances, vectors = np.linalg.eigh(standard @ standard.T)
+            vectors = standard.T @ vectors / np.sqrt(np.maximum(variances, 1e-300))
+        else:
+            variances, vectors = np.linalg.eigh(standard.T @ standard)
+        kept = np.flatnonzero(variances > 1e-10 * variances.max())[::-1]
+        self.variances, self.matrix = variances[kept], vectors[:, kept] / np.sqrt(variances[kept])
+
+    def keep(self, count: int) -> None:
+        self.variances, self.matrix = self.variances[:count], self.matrix[:, :count].copy()
+
+    def _standard(self, rows: Rows) -> Floats:
+        return np.nan_to_num(scaled(self.layout.coordinates(rows.cells), self.mean, self.deviation), copy=False)
+
+    def __call__(self, rows: Rows) -> Floats:
+        return self._standard(rows) @ self.matrix
+
+
+class Standardiser:
+    """Regresses out the covariates, fills the gaps, and rescales.
+
+    A gap is filled only so that its row has latents; the model still sees it as missing. The fill is a draw
+    given the rest of its block, since a mean would weaken the correlations and pile up the latent's pool.
+    """
+
+    def __init__(self, layout: Layout, data: MapData, covariates: list[Projection]) -> None:
+        self.layout, self.seed, self.covariates = layout, data.seed, covariates
+        rows = data.rows
+        values = layout.coordinates(rows.cells)
+        self.centre, self.spread = moments(values, rows.weights)
+        values = scaled(values, self.centre, self.spread)
+        self.gappy = np.flatnonzero(data.gaps[layout.columns])
+        self.coefficients = np.zeros((0, layout.width))
+        self.mean, self.deviation = np.zeros(layout.width), (self.spread > 0).astype(np.float64)
+        if covariates:
+            self._fit_regression(self.covariates_of(rows), values, rows.weights)
+            values = self._residuals(rows)
+        if len(self.gappy):
+            self._fit_fill(rows, values)
+            values = self._filled(rows, values)
+        if covariates or len(self.gappy):
+            self.mean, deviation = moments(values, rows.weights)
+            self.deviation = np.where(deviation > 1e-7, deviation, 0)
+
+    @property
+    def scale(self) -> Floats:
+        """One standard unit of each coordinate."""
+        return self.spread * self.deviation
+
+    def __call__(self, rows: Rows) -> Floats:
+        values = self._residuals(rows)
+        if self.covariates or len(self.gappy):
+            return scaled(self._filled(rows, values), self.mean, self.deviation)
+        return values
+
+    def covariates_of(self, rows: Rows) -> Floats:
+        return np.hstack([projection(rows) for projection in self.covariates])
+
+    def _residuals(self, rows: Rows) -> Floats:
+        values = scaled(self.layout.coordinates(rows.cells), self.centre, self.spread)
+        return values - self.covariates_of(rows) @ self.coefficients if self.covariates else values
+
+    def _fit_regression(self, covariates: Floats, values: Floats, weights: Floats) -> None:
+        design = np.sqrt(weights)[:, None] * np.column_stack([covariates, np.ones(len(values))])
+        values, missing = np.sqrt(weights)[:, None] * values, np.isnan(values)
+        self.coefficients = (np.linalg.pinv(design) @ np.nan_to_num(values))[:-1]
+        for coordinate in np.flatnonzero(missing.any(axis=0)):
+            seen = ~missing[:, coordinate]
+            self.coefficients[:, coordinate] = np.linalg.lstsq(design[seen], values[seen, coordinate], rcond=None)[0][:-1]
+
+    def _spans(self, latent: int) -> tuple[slice, slice]:
+        """The coordinates of a latent, and of its block."""
+        block = self.layout.block_of[latent]
+        return slice(*self.layout.latent_starts[latent : latent + 2]), slice(*self.layout.block_starts[block : block + 2])
+
+    def _fit_fill(self, rows: Rows, values: Floats) -> None:
+        """Stochastic EM, starting from donors' values and then drawing donors' residuals."""
+        layout, missing = self.layout, np.isnan(values)
+        seen = {latent: ~missing[:, layout.latent_starts[latent]] for latent in self.gappy}
+        self.donors = {latent: values[seen[latent], self._spans(latent)[0]] for latent in self.gappy}
+        self.fills: dict[int, tuple[Floats, Floats]] = {}
+        filled = self._filled(rows, values, 0)
+        for sweep in range(_SWEEPS):
+            centred = filled - rows.weights @ filled
+            covariance = layout.products(centred * rows.weights[:, None], centred, 1)
+            projections = {}
+            for block in np.unique(layout.block_of[self.gappy]):
+                projections[block] = residual_projection(layout.block(covariance, block), layout.starts_within(block))
+            for latent in self.gappy:
+                own, span = self._spans(latent)
+                projection = projections[layout.block_of[latent]][:, own.start - span.start : own.stop - span.start]
+                self.fills[latent] = projection, (filled[:, span] @ projection)[seen[latent]]
+            self._sweep(rows, filled, missing, -1 - sweep)
+
+    def _filled(self, rows: Rows, values: Floats, sweeps: int = _SWEEPS) -> Floats:
+        missing = np.isnan(values)
+        if not missing.any():
+            return values
+        filled, uniforms = np.nan_to_num(values), rows.uniforms(len(self.gappy), self.seed, "fill")
+        for latent, uniform in zip(self.gappy, uniforms.T, strict=True):
+            own = self._spans(latent)[0]
+            filled[missing[:, own.start], own] = _pick(self.donors[latent], uniform[missing[:, own.start]])
+        for sweep in range(sweeps):
+            self._sweep(rows, filled, missing, sweep)
+        return filled
+
+    def _sweep(self, rows: Rows, filled: Floats, missing: np.ndarray, sweep: int) -> None:
+        uniforms = rows.uniforms(len(self.gappy), self.seed, "fill", _SWEEPS + sweep)
+        for latent, uniform in zip(self.gappy, uniforms.T, strict=True):
+            own, span = self._spans(latent)
+            if len(gaps := np.flatnonzero(missing[:, own.start])):
+                projection, residuals = self.fills[latent]
+                filled[gaps, own] += _pick(residuals, uniform[gaps]) - filled[gaps, span] @ projection
+
+
+def _pick(donors: Floats, uniforms: Floats) -> Floats:
+    return donors[(uniforms * len(donors)).astype(np.intp)] if len(donors) else np.zeros((len(uniforms), 1))
+
+
+def adjustment(data: MapData) -> list[Projection]:
+    """The adjustment columns as covariates."""
+    if not len(data.adjusters):
+        return []
+    projection = Projection(Layout([data.adjusters], data.rules), data.rows)
+    if len(projection.variances) > len(data.rows) / 2:
+        raise ValueError(f"adjust needs {len(projection.variances)} coefficients, too many for {len(data.rows)} rows")
+    return [projection]

@@ -1,0 +1,63 @@
+"""What the rest of the package needs from a model."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+
+from unbraid.arrays import Floats
+from unbraid.models.structure import Structure, Unsupported
+
+# What a prediction is. "label" is a predicted class, as probabilities of 0 and 1; "risk" is a log hazard ratio.
+Task = Literal["regression", "probability", "label", "risk", "unknown"]
+
+
+class Model:
+    """A fitted model, or one that can be fitted."""
+
+    task: Task = "unknown"
+    fitted = True
+    refittable = False
+    takes_weights = False
+
+    @property
+    def name(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        """The labels of the predicted probabilities, where the model knows them."""
+        return None
+
+    def predict(self, X: Any) -> Any:
+        """For two classes, the second one's probability alone is enough."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, weights: Floats | None, seed: int, threads: int) -> "Model":
+        """A new model fitted to these rows; this one is left as it is."""
+        raise NotImplementedError
+
+    def structure(self) -> Structure:
+        """The model as trees or coefficients, for the native evaluators."""
+        raise Unsupported(f"{self.name} is not a linear model or tree ensemble that can be read")
+
+    def at_horizon(self, horizon: float) -> "Model":
+        """The model that predicts the probability of surviving past `horizon`."""
+        return self
+
+
+class Function(Model):
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        self.function = function
+
+    @property
+    def name(self) -> str:
+        return getattr(self.function, "__name__", type(self.function).__name__)
+
+    def predict(self, X: Any) -> Any:
+        return self.function(X)
+
+
+def library_of(thing: Any) -> set[str]:
+    """The top-level packages that an object's class and its bases come from."""
+    return {base.__module__.partition(".")[0] for base in type(thing).__mro__}

@@ -1,0 +1,101 @@
+"""Reads LightGBM's Boosters and their scikit-learn wrappers, from the text model format."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from unbraid.models.base import Task
+from unbraid.models.structure import Link, Structure, Trees, Unsupported, identity, softmax
+
+# The bits of `decision_type`.
+_CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
+_ZERO = float(np.float32(1e-35))  # LightGBM counts anything smaller as zero
+
+
+def _fields(text: str) -> dict[str, str]:
+    return {key: value for key, _, value in (line.partition("=") for line in text.splitlines())}
+
+
+def task_of(model: Any) -> Task | None:
+    if type(model).__name__ != "Booster":
+        return None
+    objective = _fields(model.model_to_string(num_iteration=1)).get("objective", "custom").split()[0]
+    return "probability" if objective in ("binary", "multiclass", "cross_entropy") else "regression"
+
+
+def _link(objective: str) -> Link:
+    name, *options = objective.split()
+    if name in ("binary", "cross_entropy"):
+        slope = next((float(option[8:]) for option in options if option.startswith("sigmoid:")), 1.0)
+        return lambda margins: special.expit(slope * margins)
+    return softmax if name == "multiclass" else np.exp if name in ("poisson", "gamma", "tweedie") else identity
+
+
+def read(model: Any) -> Structure:
+    booster = getattr(model, "booster_", model)
+    header, *listed = map(_fields, booster.model_to_string().partition("end of trees")[0].split("\nTree="))
+    if any(tree.get("is_linear") == "1" for tree in listed):
+        raise Unsupported("its trees have linear leaves")
+
+    def joined(name: str, dtype: type) -> np.ndarray:
+        return np.array(" ".join(tree[name] for tree in listed).split(), dtype=dtype)
+
+    # Each tree's splits come first and its leaves after, where the file numbers leaves as ~position.
+    leaves = np.array([int(tree["num_leaves"]) for tree in listed])
+    is_split = np.repeat(np.tile([True, False], len(listed)), np.column_stack([leaves - 1, leaves]).ravel())
+    splits, owner = np.flatnonzero(is_split), np.repeat(np.arange(len(listed)), leaves - 1)
+
+    def at_splits(values: np.ndarray, elsewhere: float) -> np.ndarray:
+        spread = np.full(len(is_split), elsewhere, dtype=values.dtype)
+        spread[splits] = values
+        return spread
+
+    def children(name: str) -> np.ndarray:
+        child = joined(name, np.intp)
+        return at_splits(np.where(child < 0, leaves[owner] - 1 + ~child, child), -1)
+
+    decision, threshold = joined("decision_type", np.intp), joined("threshold", np.float64)
+    is_set = decision & _CATEGORICAL > 0
+    categories = {}
+    for split in np.flatnonzero(is_set):
+        tree, number = listed[owner[split]], int(threshold[split])
+        first, last = map(int, tree["cat_boundaries"].split()[number : number + 2])
+        words = np.array(tree["cat_threshold"].split()[first:last], dtype=np.int64)
+        categories[int(splits[split])] = np.flatnonzero(words[:, None] >> np.arange(32) & 1)
+    # With no missing type NaN counts as zero, and at a set it goes right.
+    has_default = decision & (_ZERO_IS_MISSING | _NAN_IS_MISSING) > 0
+    missing_left = np.where(has_default, decision & _DEFAULT_LEFT > 0, threshold >= 0) & ~is_set
+
+    outputs = int(header["num_tree_per_iteration"])
+    values = np.zeros((len(is_split), 1))
+    values[~is_split, 0] = joined("leaf_value", np.float64)
+    trees = Trees.join(
+        2 * leaves - 1,
+        left=children("left_child"),
+        right=children("right_child"),
+        column=at_splits(joined("split_feature", np.intp), -1),
+        categories=categories,
+        threshold=at_splits(threshold, 0),
+        missing_left=at_splits(missing_left, False),
+        values=values / (len(listed) // outputs if "average_output" in header else 1),
+        first_output=np.arange(len(listed)) % outputs,
+        intercept=np.zeros(outputs),
+        single=False,
+    )
+    if len(zeros := splits[(decision & _ZERO_IS_MISSING > 0) & ~is_set]):
+        trees = trees.with_sentinel(zeros, float(np.nextafter(-_ZERO, -1)), _ZERO)
+
+    def category_codes(X: Any) -> Any:
+        if not isinstance(X, pd.DataFrame):
+            return X
+        names = [name for name, dtype in X.dtypes.items() if dtype == "category"]
+        coded = X.copy()
+        for name, levels in zip(names, booster.pandas_categorical, strict=True):
+            codes = pd.Index(levels).get_indexer(X[name].astype(object))
+            coded[name] = np.where(codes < 0, np.nan, codes)
+        return coded
+
+    link = _link(header.get("objective", "custom"))
+    return Structure(trees, link, category_codes if booster.pandas_categorical else None)

@@ -1,0 +1,80 @@
+"""Sees through scikit-learn's pipelines, searches and frozen estimators."""
+
+from typing import Any
+
+# Steps whose every output depends on one column, and on a continuous one in a straight line.
+_PLAIN_STEPS = frozenset(
+    {
+        "StandardScaler",
+        "MinMaxScaler",
+        "MaxAbsScaler",
+        "RobustScaler",
+        "SimpleImputer",
+        "MissingIndicator",
+        "OneHotEncoder",
+        "OrdinalEncoder",
+        "TargetEncoder",
+    }
+)
+
+
+def _is(thing: Any, name: str) -> bool:
+    return type(thing).__name__ == name and type(thing).__module__.startswith("sklearn.")
+
+
+def _is_search(thing: Any) -> bool:
+    return any(base.__name__ == "BaseSearchCV" for base in type(thing).__mro__)
+
+
+def unwrap(estimator: Any) -> tuple[list[Any], Any, bool]:
+    """The transformers in order, the final estimator, and whether it is frozen."""
+    steps, frozen = [], False
+    while True:
+        if _is(estimator, "Pipeline"):
+            steps += [step for _, step in estimator.steps[:-1] if step not in (None, "passthrough")]
+            estimator = estimator.steps[-1][1]
+        elif _is(estimator, "FrozenEstimator"):
+            estimator, frozen = estimator.estimator, True
+        elif _is_search(estimator):
+            estimator = getattr(estimator, "best_estimator_", estimator.estimator)
+        else:
+            return steps, estimator, frozen
+
+
+def transform(steps: list[Any], X: Any) -> Any:
+    for step in steps:
+        X = step.transform(X)
+    return X
+
+
+def weight_keyword(estimator: Any) -> str:
+    """The argument of `fit` that carries sample weights to the final estimator."""
+    if _is(estimator, "Pipeline"):
+        name, last = estimator.steps[-1]
+        return f"{name}__{weight_keyword(last)}"
+    return weight_keyword(estimator.estimator) if _is_search(estimator) else "sample_weight"
+
+
+def first_opaque(steps: list[Any]) -> Any:
+    """The first step that may mix columns or bend them, or None."""
+    for step in steps:
+        if _is(step, "Pipeline"):
+            found = first_opaque([inner for _, inner in step.steps])
+        elif _is(step, "ColumnTransformer"):
+            found = first_opaque([inner for _, inner, _ in step.transformers_])
+        elif _is(step, "FrozenEstimator"):
+            found = first_opaque([step.estimator])
+        else:
+            found = None if _is_plain(step) else step
+        if found is not None:
+            return found
+    return None
+
+
+def _is_plain(step: Any) -> bool:
+    if step is None or isinstance(step, str) or (_is(step, "FunctionTransformer") and step.func is None):
+        return True
+    if type(step).__module__.startswith("sklearn.feature_selection"):
+        return True
+    marks_numbers = isinstance(marker := getattr(step, "missing_values", None), int | float) and marker == marker
+    return any(_is(step, name) for name in _PLAIN_STEPS) and not getattr(step, "clip", False) and not marks_numbers

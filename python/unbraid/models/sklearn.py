@@ -1,0 +1,112 @@
+"""Reads scikit-learn's linear models, trees, forests and gradient boosting."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse, special
+
+from unbraid.arrays import Floats
+from unbraid.models.structure import Coefficients, Link, Structure, Trees, Unsupported, class_link, identity
+
+
+def read(model: Any) -> Structure:
+    name, bases = type(model).__name__, {base.__name__ for base in type(model).__mro__}
+    if name == "CoxPHSurvivalAnalysis":
+        return Structure(Coefficients(model.coef_[:, None], np.zeros(1)))
+    if type(model).__module__.startswith("sklearn."):
+        if "BaseDecisionTree" in bases:
+            return _averaged(model, [model])
+        if "BaseForest" in bases:
+            return _averaged(model, model.estimators_)
+        if "BaseGradientBoosting" in bases:
+            return _boosted(model)
+        if "BaseHistGradientBoosting" in bases:
+            return _histogram_boosted(model)
+        if bases & {"LinearModel", "LinearClassifierMixin", "_GeneralizedLinearRegressor", "BaseSGDRegressor"}:
+            return _linear(model)
+    raise Unsupported(f"{name} is not a linear model or tree ensemble that can be read")
+
+
+def _link(model: Any, outputs: int, loss: Any) -> Link:
+    if hasattr(model, "classes_"):
+        halved = type(getattr(loss, "link", None)).__name__ == "HalfLogitLink"
+        return (lambda margins: special.expit(2 * margins)) if halved else class_link(outputs)
+    return np.exp if type(getattr(loss, "link", None)).__name__ == "LogLink" else identity
+
+
+def _linear(model: Any) -> Structure:
+    slopes = np.atleast_2d(model.coef_.toarray() if sparse.issparse(model.coef_) else model.coef_).T
+    intercept = np.broadcast_to(np.ravel(model.intercept_), slopes.shape[1])
+    link = _link(model, len(intercept), getattr(model, "_base_loss", None))
+    return Structure(Coefficients(slopes.astype(np.float64), intercept.astype(np.float64)), link)
+
+
+def _nodes(estimators: Any) -> tuple[dict[str, Any], Floats]:
+    """The arguments of `Trees.join` that all of scikit-learn's plain trees share, and the node values."""
+    states = [estimator.tree_.__getstate__() for estimator in estimators]
+    # Joining structured arrays as bytes skips NumPy's slow comparison of their fields.
+    nodes = np.frombuffer(b"".join([state["nodes"].data for state in states]), dtype=states[0]["nodes"].dtype)
+    fields = {
+        "sizes": [state["node_count"] for state in states],
+        "left": nodes["left_child"],
+        "right": nodes["right_child"],
+        "column": nodes["feature"],
+        "threshold": nodes["threshold"].copy(),
+        "missing_left": nodes["missing_go_to_left"].astype(bool),
+        "single": True,
+    }
+    return fields, np.concatenate([state["values"] for state in states]).reshape(len(nodes), -1)
+
+
+def _averaged(model: Any, estimators: list[Any]) -> Structure:
+    fields, values = _nodes(estimators)
+    if hasattr(model, "classes_") and values.shape[1] == 2:
+        values = values[:, 1:]
+    trees = Trees.join(
+        **fields,
+        values=values / len(estimators),
+        first_output=np.zeros(len(estimators), np.intp),
+        intercept=np.zeros(values.shape[1]),
+    )
+    return Structure(trees)
+
+
+def _boosted(model: Any) -> Structure:
+    if model.init not in (None, "zero"):
+        raise Unsupported("the boosting starts from another model's predictions")
+    stages, outputs = model.estimators_.shape
+    fields, values = _nodes(model.estimators_.ravel())
+    start = model._raw_predict_init(np.zeros((1, model.n_features_in_), dtype=np.float32))
+    trees = Trees.join(
+        **fields,
+        values=values * model.learning_rate,
+        first_output=np.tile(np.arange(outputs), stages),
+        intercept=start.ravel().astype(np.float64),
+    )
+    return Structure(trees, _link(model, outputs, model._loss))
+
+
+def _histogram_boosted(model: Any) -> Structure:
+    predictors = [predictor for stage in model._predictors for predictor in stage]
+    outputs, sizes = model.n_trees_per_iteration_, [len(predictor.nodes) for predictor in predictors]
+    nodes = np.concatenate([predictor.nodes for predictor in predictors])
+    owner, categories = np.repeat(np.arange(len(predictors)), sizes), {}
+    for node in np.flatnonzero(nodes["is_categorical"].astype(bool) & ~nodes["is_leaf"].astype(bool)):
+        words = predictors[owner[node]].raw_left_cat_bitsets[nodes["bitset_idx"][node]]
+        categories[int(node)] = np.flatnonzero(words[:, None] >> np.arange(32) & 1)
+    trees = Trees.join(
+        sizes,
+        left=np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.intp)),
+        right=nodes["right"].astype(np.intp),
+        column=nodes["feature_idx"],
+        categories=categories,
+        threshold=nodes["num_threshold"].copy(),
+        missing_left=nodes["missing_go_to_left"].astype(bool),
+        values=nodes["value"][:, None].astype(np.float64),
+        first_output=np.tile(np.arange(outputs), len(model._predictors)),
+        intercept=model._baseline_prediction.ravel().astype(np.float64),
+        single=False,
+    )
+    # With categorical columns, the model re-encodes their levels and moves them to the front.
+    prepare = None if model._preprocessor is None else lambda X: model._preprocess_X(X, reset=False)
+    return Structure(trees, _link(model, outputs, model._loss), prepare)

@@ -1,0 +1,111 @@
+"""Models as plain arrays, in terms of their own input features."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from unbraid.arrays import Flags, Floats, Indices, starts_of
+
+Link = Callable[[Floats], Floats]  # from margins to predictions; outputs lie along axis 1
+
+
+class Unsupported(Exception):
+    """The model needs its own `predict`. The message says why."""
+
+
+def identity(margins: Floats) -> Floats:
+    return margins
+
+
+def softmax(margins: Floats) -> Floats:
+    return special.softmax(margins, axis=1)
+
+
+def class_link(outputs: int) -> Link:
+    return special.expit if outputs == 1 else softmax
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    slopes: Floats  # features x outputs
+    intercept: Floats
+
+
+@dataclass(frozen=True)
+class Trees:
+    """All trees' nodes in one list. cpp/forest.hpp describes the fields."""
+
+    column: Indices
+    threshold: Floats
+    left: Indices
+    right: Indices
+    missing_left: Flags
+    values: Floats
+    roots: Indices
+    first_output: Indices
+    intercept: Floats
+    single: bool  # features are rounded to float32 before they are compared
+    level_set: Indices
+    level_sets: Flags = field(default_factory=lambda: np.zeros((0, 1), dtype=bool))
+
+    @classmethod
+    def join(
+        cls,
+        sizes: Sequence[int] | Indices,
+        *,
+        left: np.ndarray,
+        right: np.ndarray,
+        column: np.ndarray,
+        categories: dict[int, Any] | None = None,
+        **fields: Any,
+    ) -> "Trees":
+        """From nodes whose children are numbered within each tree, with a negative `left` at a leaf.
+
+        `categories` gives, for the nodes that split on a set, the whole numbers that go left.
+        """
+        starts = starts_of(sizes)
+        offsets, categories = np.repeat(starts[:-1], sizes), categories or {}
+        level_set = np.full(len(left), -1)
+        level_set[list(categories)] = np.arange(len(categories))
+        width = 1 + max((int(max(members, default=0)) for members in categories.values()), default=0)
+        if width * len(categories) > 1 << 28:
+            raise Unsupported("its category codes are too large")
+        level_sets = np.zeros((len(categories), width), dtype=bool)
+        for row, members in zip(level_sets, categories.values(), strict=True):
+            row[np.asarray(members, dtype=np.intp)] = True
+        return cls(
+            column=np.where(left < 0, -1, column),
+            left=left + offsets,
+            right=right + offsets,
+            roots=starts[:-1],
+            level_set=level_set,
+            level_sets=level_sets,
+            **fields,
+        )
+
+    def with_sentinel(self, nodes: Indices, below: float, highest: float) -> "Trees":
+        """Makes these nodes treat a value in (below, highest] as missing, by putting two splits before each."""
+        count, total = len(nodes), len(self.column)
+        copies, tests = total + np.arange(count), total + count + np.arange(count)
+        grown = {
+            name: np.concatenate([getattr(self, name), getattr(self, name)[nodes], getattr(self, name)[nodes]])
+            for name in ("column", "threshold", "left", "right", "missing_left", "values", "level_set")
+        }
+        default = np.where(self.missing_left[nodes], self.left[nodes], self.right[nodes])
+        for at, threshold, left, right in ((nodes, below, copies, tests), (tests, highest, default, copies)):
+            grown["threshold"][at], grown["left"][at], grown["right"][at] = threshold, left, right
+            grown["missing_left"][at], grown["level_set"][at] = True, -1
+        return replace(self, **grown)
+
+
+@dataclass(frozen=True)
+class Structure:
+    """prediction = link(body(prepare(X)))"""
+
+    body: Coefficients | Trees
+    link: Link = identity
+    prepare: Callable[[Any], Any] | None = None  # each feature that it makes must come from one column
+    tolerance: float = 1e-9  # how far the library's own arithmetic may stray, relative to its predictions

@@ -1,0 +1,98 @@
+"""The record through which maps and evaluators meet. cpp/perturbation.hpp gives the layouts.
+
+A *cell* is a number, or a level's position for a discrete column; NaN is missing. A nominal column has one
+*coordinate* for each level, and any other column has one.
+"""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+from unbraid._core import core
+from unbraid.arrays import Floats, Indices
+
+
+class Kind(IntEnum):
+    REAL = 0
+    SINGLE = 1
+    INTEGER = 2
+    ORDINAL = 3
+    NOMINAL = 4
+
+
+class Form(IntEnum):
+    LINES = 0
+    SHIFTS = 1
+    CELLS = 2
+
+
+@dataclass(frozen=True)
+class ColumnRules:
+    """What each column can hold."""
+
+    kinds: Indices
+    lower: Floats
+    upper: Floats
+    level_starts: Indices
+    levels: Floats
+
+    @property
+    def discrete(self) -> np.ndarray:
+        return self.kinds >= Kind.ORDINAL
+
+    @property
+    def level_counts(self) -> Indices:
+        return np.diff(self.level_starts)
+
+    @property
+    def widths(self) -> Indices:
+        return np.where(self.kinds == Kind.NOMINAL, self.level_counts, 1)
+
+    def numbers(self, cells: Floats) -> Floats:
+        """Cells with each level's position replaced by its value."""
+        discrete = self.discrete
+        if not discrete.any():
+            return cells
+        numbers, codes = cells.copy(), cells[:, discrete]
+        missing = np.isnan(codes)
+        places = np.where(missing, 0, codes).astype(np.intp) + self.level_starts[:-1][discrete]
+        numbers[:, discrete] = np.where(missing, np.nan, self.levels[places])
+        return numbers
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Column l is moved by latents `first[l]` to `first[l] + count[l]` alone."""
+
+    first: Indices
+    count: Indices
+    latents: int
+
+
+@dataclass(frozen=True)
+class Perturbation:
+    """Base rows, and how each draw of each latent moves them."""
+
+    form: Form
+    base: Floats
+    rules: ColumnRules
+    reach: Reach
+    draws: int
+    values: Floats
+    latent_starts: Indices = field(default_factory=lambda: np.zeros(0, np.intp))
+    directions: Floats = field(default_factory=lambda: np.zeros(0))
+
+    @classmethod
+    def still(cls, cells: Floats, rules: ColumnRules) -> "Perturbation":
+        """The rows themselves, with nothing to move them."""
+        nowhere = np.zeros(cells.shape[1], np.intp)
+        return cls(Form.CELLS, cells, rules, Reach(nowhere, nowhere, 0), 1, np.zeros((len(cells), 0)))
+
+
+def shifted(cells: Floats, rules: ColumnRules, columns: Indices, shifts: Floats) -> Floats:
+    """Cells after the coordinates of `columns` (increasing) change by `shifts`, snapped to valid values."""
+    count = np.zeros(cells.shape[1], np.intp)
+    count[columns] = 1
+    moves = Perturbation(Form.SHIFTS, cells, rules, Reach(np.zeros_like(count), count, 1), 1, shifts)
+    return core.expand(moves, 0, len(cells), 0, 1, 1)
