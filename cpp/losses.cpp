@@ -39,11 +39,13 @@ void add_output(Loss loss, double parameter, double y, double scale, bool two_cl
     case Loss::zero_one:  // flat almost everywhere, so the Brier score lends its slope
       slope = (two_classes ? 2 : 1) * (p - y);
       break;
-    case Loss::cox:
-      slope = scale * p.exp();
-      value += slope - y * p;
-      slope -= y;
+    case Loss::cox: {  // uncapped, the mean of exp(p) is infinite for a heavy-tailed feature
+      const double highest = std::min(std::log(-std::log(parameter) / scale), 700.0);
+      slope = scale * p.min(highest).exp();
+      value += slope - y * p.min(highest);
+      slope = (p < highest).select(slope - y, 0);
       break;
+    }
   }
 }
 

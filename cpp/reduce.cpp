@@ -53,8 +53,8 @@ void reduce_latents(const ScoredBatch& batch, Reduction& out, Index first, Index
           batch.averaged ? batch.losses(row, latent) - own_loss : lanes(excess, 0).mean();
       for (Index draw = 0; draw < draws; ++draw) {
         const Index bin = batch.donor_bins[batch.donors[(row * latents + latent) * draws + draw]];
-        out.bin_sums(latent, bin) += weight * excess(0, j * draws + draw);
-        out.bin_weights(latent, bin) += weight;
+        out.bin_sums(latent, bin) += weight / double(draws) * excess(0, j * draws + draw);
+        out.bin_weights(latent, bin) += weight / double(draws);
       }
       // Latents have variance 1, so a covariance with the draws is a slope.
       for (Index c = batch.latent_starts[latent]; c < batch.latent_starts[latent + 1]; ++c) {

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from unbraid.explainers.gaussian import OTExplainer as OTExplainer
     from unbraid.result import Result as Result
+    from unbraid.transport import PointCloud as PointCloud
+    from unbraid.transport import sinkhorn as sinkhorn
 
 __version__ = "0.1.0"
 
@@ -13,9 +15,11 @@ __version__ = "0.1.0"
 _HOMES = {
     "OTExplainer": "explainers.gaussian",
     "Result": "result",
+    "sinkhorn": "transport",
+    "PointCloud": "transport",
 }
 _MODULES = ("datasets", "losses")
-__all__ = [*_HOMES, *_MODULES]  # noqa: PLE0604
+__all__ = [*_HOMES, *_MODULES]
 
 
 def __getattr__(name: str) -> Any:

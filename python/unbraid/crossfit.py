@@ -29,7 +29,9 @@ def check_cv(cv: Any) -> Any:
     if cv is None or (cv == "prefit" if isinstance(cv, str) else hasattr(cv, "split")):
         return cv
     if isinstance(cv, str) or not hasattr(cv, "__iter__"):
-        raise ValueError(f"cv must be a number of folds, a splitter, (train, test) pairs or 'prefit', not {cv!r}")
+        raise ValueError(
+            f"cv must be a number of folds, a splitter, (train, test) pairs or 'prefit', not {cv!r}"
+        )
     return list(cv)
 
 
@@ -55,8 +57,13 @@ def plan_folds(
 
     classifies = model.task in ("probability", "label") and y.ndim == 1
     labels = y["event"] if y.dtype == SURVIVAL else y
-    strata = labels if y.dtype == SURVIVAL or (classifies and (y.dtype.kind != "f" or not (y % 1).any())) else None
-    folds = [Fold(*(_row_numbers(rows, len(table)) for rows in pair)) for pair in _splits(cv, table, labels, strata, clusters, seed)]
+    strata = (
+        labels if y.dtype == SURVIVAL or (classifies and (y.dtype.kind != "f" or not (y % 1).any())) else None
+    )
+    folds = [
+        Fold(*(_row_numbers(rows, len(table)) for rows in pair))
+        for pair in _splits(cv, table, labels, strata, clusters, seed)
+    ]
     if not folds:
         raise ValueError("cv gave no splits")
     units = np.arange(len(table)) if clusters is None else clusters
@@ -65,11 +72,15 @@ def plan_folds(
             shared = "rows" if clusters is None else "clusters (use a group splitter, or cv=5)"
             raise ValueError(f"cv gave a split whose training and test sets share {shared}")
         if classifies and strata is not None and len(absent := np.setdiff1d(y, y[fold.train])):
-            raise ValueError(f"class {absent.tolist()[0]!r} is absent from a training fold; merge it with another, or drop it")
+            raise ValueError(
+                f"class {absent.tolist()[0]!r} is absent from a training fold; merge it with another, or drop it"
+            )
     return folds
 
 
-def _splits(cv: Any, table: Table, y: np.ndarray, strata: np.ndarray | None, clusters: Indices | None, seed: int) -> Any:
+def _splits(
+    cv: Any, table: Table, y: np.ndarray, strata: np.ndarray | None, clusters: Indices | None, seed: int
+) -> Any:
     from sklearn import model_selection
 
     if isinstance(cv, list):
@@ -77,7 +88,9 @@ def _splits(cv: Any, table: Table, y: np.ndarray, strata: np.ndarray | None, clu
     if cv is None or isinstance(cv, int):
         count, units = cv or DEFAULT_FOLDS, len(table) if clusters is None else clusters.max() + 1
         if count > units:
-            raise ValueError(f"cv asks for {count} folds, but there are only {units} {'rows' if clusters is None else 'clusters'}")
+            raise ValueError(
+                f"cv asks for {count} folds, but there are only {units} {'rows' if clusters is None else 'clusters'}"
+            )
         if strata is not None and np.unique(strata, return_counts=True)[1].max() < count:
             strata = None
         if clusters is None:
@@ -98,6 +111,12 @@ def _splits(cv: Any, table: Table, y: np.ndarray, strata: np.ndarray | None, clu
 def _row_numbers(rows: Any, total: int) -> Indices:
     rows = np.asarray(rows)
     rows = np.flatnonzero(rows) if rows.dtype == bool and len(rows) == total else rows
-    if rows.ndim != 1 or not len(rows) or rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= total:
+    if (
+        rows.ndim != 1
+        or not len(rows)
+        or rows.dtype.kind not in "iu"
+        or rows.min() < 0
+        or rows.max() >= total
+    ):
         raise ValueError(f"cv must give non-empty sets of row numbers from 0 to {total - 1}")
     return np.sort(rows).astype(np.intp)

@@ -55,7 +55,9 @@ def genizi(covariance: Floats, coefficients: Floats) -> Floats:
 def _blocks(rng: np.random.Generator, n: int, d: int, block_size: int, rho: float | Floats) -> Floats:
     for value in np.unique(rho):
         number_between("rho", float(value), -1e-12, 1)
-    shared = rng.standard_normal((whole_number("n", n, 1), -(-d // block_size)))[:, np.arange(d) // block_size]
+    shared = rng.standard_normal((whole_number("n", n, 1), -(-d // block_size)))[
+        :, np.arange(d) // block_size
+    ]
     return np.sqrt(rho) * shared + np.sqrt(1 - rho) * rng.standard_normal((n, d))
 
 
@@ -70,7 +72,9 @@ def _simulation(
 ) -> Simulation:
     live = np.flatnonzero(np.isin(np.arange(X.shape[1]) // block_size, active // block_size))
     y = model(X) + noise * rng.standard_normal(len(X))
-    return Simulation(X, y, model, active, np.setdiff1d(live, active), np.setdiff1d(np.arange(X.shape[1]), live), importance)
+    return Simulation(
+        X, y, model, active, np.setdiff1d(live, active), np.setdiff1d(np.arange(X.shape[1]), live), importance
+    )
 
 
 def linear_blocks(
@@ -90,7 +94,9 @@ def linear_blocks(
     pieces = np.split(beta, np.arange(block_size, d, block_size))
     importance = np.concatenate([genizi(block_correlation(len(b), block_size, rho), b) for b in pieces])
     X = _blocks(rng, n, d, block_size, rho)
-    return _simulation(rng, X, lambda rows: np.asarray(rows) @ beta, np.flatnonzero(beta), block_size, noise, importance)
+    return _simulation(
+        rng, X, lambda rows: np.asarray(rows) @ beta, np.flatnonzero(beta), block_size, noise, importance
+    )
 
 
 def _paper_model(X: Floats) -> Floats:
@@ -98,7 +104,9 @@ def _paper_model(X: Floats) -> Floats:
     return np.where(x[2] > 0, np.arctan(x[0] + x[1]), np.sin(x[3] * x[4]))
 
 
-def paper_design(n: int = 200, rho: float = 0.8, *, mixture: bool = False, random_state: Seed = None) -> Simulation:
+def paper_design(
+    n: int = 200, rho: float = 0.8, *, mixture: bool = False, random_state: Seed = None
+) -> Simulation:
     """The Flow-DFI paper's design: 50 features in five blocks of ten.
 
     y = arctan(x0 + x1) 1[x2 > 0] + sin(x3 x4) 1[x2 < 0] + N(0, 1). With `mixture`, a row has correlation `rho`

@@ -81,7 +81,9 @@ class MapCheck:
         latents, decoded = self._latents_and_decoded()
         columns = np.array(sorted(latents, key=lambda column: -self.importance[column]))
         widths = np.array([latents[column].shape[1] for column in columns])
-        columns = np.sort(columns[: max(2, np.searchsorted(np.cumsum(widths), _MOST_COORDINATES, side="right"))])
+        columns = np.sort(
+            columns[: max(2, np.searchsorted(np.cumsum(widths), _MOST_COORDINATES, side="right"))]
+        )
         squared = _pair_dependence([latents[column] for column in columns], self.threads)
         dcor, names = np.sqrt(np.maximum(squared, 0)), tuple(data.names[column] for column in columns)
 
@@ -89,7 +91,11 @@ class MapCheck:
         median, worst, label_from, worst_pair, subsets = 0.0, 0.0, 0.0, None, [columns]
         if len(pairs[0]):
             first, second = (side[squared[pairs].argmax()] for side in pairs)
-            median, worst, worst_pair = np.median(dcor[pairs]), dcor[first, second], (names[first], names[second])
+            median, worst, worst_pair = (
+                np.median(dcor[pairs]),
+                dcor[first, second],
+                (names[first], names[second]),
+            )
             # Under independence, n times the squared statistic lies below a centred chi-square.
             by_chance = len(self.rows) * worst**2 + 1 < special.chdtri(1, 0.05 / len(pairs[0]))
             label_from = median if by_chance else worst
@@ -111,16 +117,24 @@ class MapCheck:
                 continue
             rows = self.rows[served]
             own = part.encode(rows, self.threads)
-            change = part.decode(rows, _shuffled(part, own, position), self.threads) - part.decode(rows, own, self.threads)
-            decoded[served] = shifted(decoded[served], layout.rules, np.sort(layout.columns), change[:, layout.table_order])
+            change = part.decode(rows, _shuffled(part, own, position), self.threads) - part.decode(
+                rows, own, self.threads
+            )
+            decoded[served] = shifted(
+                decoded[served], layout.rules, np.sort(layout.columns), change[:, layout.table_order]
+            )
             if part.reach.latents == len(layout.columns):
-                for column, values in zip(layout.columns, np.split(own, layout.latent_starts[1:-1], axis=1), strict=True):
+                for column, values in zip(
+                    layout.columns, np.split(own, layout.latent_starts[1:-1], axis=1), strict=True
+                ):
                     latents.setdefault(column, np.zeros((len(self.rows), values.shape[1])))[served] = values
         return latents, decoded
 
     def _mmd(self, decoded: Floats, columns: Indices) -> float:
         layout = Layout([columns], self.assignments[0].part.data.rules)
-        real, made = (layout.coordinates(cells[:: -(-len(cells) // _MMD_ROWS)]) for cells in (self.rows.cells, decoded))
+        real, made = (
+            layout.coordinates(cells[:: -(-len(cells) // _MMD_ROWS)]) for cells in (self.rows.cells, decoded)
+        )
         scale = moments(real, np.ones(len(real)))
         return discrepancy(*(np.nan_to_num(scaled(values, *scale)) for values in (real, made)))
 
@@ -145,6 +159,12 @@ def discrepancy(real: Floats, made: Floats) -> float:
         return 0.0
     width = np.median(within[within > 0])
     across = np.exp(-distance.cdist(real, made, "sqeuclidean") / width)
-    between = (across.sum() - np.trace(across)) / (across.size - len(across))  # row i of each shares its covariates
-    squared = np.exp(-within / width).mean() + np.exp(-distance.pdist(made, "sqeuclidean") / width).mean() - 2 * between
+    between = (across.sum() - np.trace(across)) / (
+        across.size - len(across)
+    )  # row i of each shares its covariates
+    squared = (
+        np.exp(-within / width).mean()
+        + np.exp(-distance.pdist(made, "sqeuclidean") / width).mean()
+        - 2 * between
+    )
     return float(np.sqrt(max(squared, 0)))

@@ -47,12 +47,18 @@ class Pool:
         donors, weights = latents, rows.weights
         if method == "normal":
             grid = special.ndtri((np.arange(_NORMAL_DONORS) + 0.5) / _NORMAL_DONORS)
-            donors = generator(seed, "normal").permuted(np.tile(grid / grid.std(), (latents.shape[1], 1)), axis=1).T
+            donors = (
+                generator(seed, "normal")
+                .permuted(np.tile(grid / grid.std(), (latents.shape[1], 1)), axis=1)
+                .T
+            )
             weights = np.ones(_NORMAL_DONORS)
         donor_keys = self._keys(donors) if method == "normal" else keys
         order = np.argsort(donor_keys, axis=1)
         self.values = np.take_along_axis(donors.T, np.repeat(order, np.diff(self.starts), axis=0), axis=1)
-        self.cumulative = np.cumsum(weights[order], axis=1) / weights.sum() if np.ptp(weights) else np.zeros((0, 0))
+        self.cumulative = (
+            np.cumsum(weights[order], axis=1) / weights.sum() if np.ptp(weights) else np.zeros((0, 0))
+        )
 
         # Bins narrow toward the tails, where one donor can carry much of a score.
         normal_scores = special.ndtri((np.arange(len(donors)) + 0.5) / len(donors))
@@ -78,7 +84,9 @@ class Pool:
             return latents
         return part.layout.multiply(latents - self.regression[0], self.regression[1], threads)
 
-    def draw(self, lattice: Lattice, numbers: Indices, origins: Floats, threads: int) -> tuple[Indices, Floats]:
+    def draw(
+        self, lattice: Lattice, numbers: Indices, origins: Floats, threads: int
+    ) -> tuple[Indices, Floats]:
         """Donors (rows x latents x draws), and the steps to them (rows x coordinates x draws)."""
         return core.draw_steps(
             self.values, self.cumulative, self.starts, lattice.rate, lattice.phase, numbers, origins, threads
@@ -102,5 +110,8 @@ def _regression_on_others(part: Part, latents: Floats, weights: Floats) -> tuple
     covariance = layout.products((latents - mean) * weights[:, None], latents - mean, 1)
     blocks = range(len(layout.blocks))
     return mean, np.concatenate(
-        [residual_projection(layout.block(covariance, block), layout.starts_within(block)).ravel() for block in blocks]
+        [
+            residual_projection(layout.block(covariance, block), layout.starts_within(block)).ravel()
+            for block in blocks
+        ]
     )

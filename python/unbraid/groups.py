@@ -19,7 +19,9 @@ def read_groups(groups: Any, names: np.ndarray | list[str]) -> dict[Any, Indices
     elif isinstance(frame, nw.DataFrame) or np.ndim(groups) == 2:
         table = frame.to_pandas() if isinstance(frame, nw.DataFrame) else pd.DataFrame(groups)
         if not table.isin([0, 1]).all(axis=None):
-            raise ValueError("an indicator frame of groups must hold only 0 and 1, with a row for each feature")
+            raise ValueError(
+                "an indicator frame of groups must hold only 0 and 1, with a row for each feature"
+            )
         features = _features_of(table, names)
         members = {group: features[flags.to_numpy(dtype=bool)] for group, flags in table.items()}
     elif np.ndim(groups) == 1:

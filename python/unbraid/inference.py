@@ -47,7 +47,11 @@ class Reference:
     degrees_of_freedom: float = np.inf
 
     def upper_tail(self, z: Floats) -> Floats:
-        return special.ndtr(-z) if np.isinf(self.degrees_of_freedom) else special.stdtr(self.degrees_of_freedom, -z)
+        return (
+            special.ndtr(-z)
+            if np.isinf(self.degrees_of_freedom)
+            else special.stdtr(self.degrees_of_freedom, -z)
+        )
 
     def critical(self, tail: float) -> float:
         normal = np.isinf(self.degrees_of_freedom)

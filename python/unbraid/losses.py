@@ -72,7 +72,7 @@ LOSSES: dict[str, Loss] = {
     "log_loss": LogLoss(),
     "brier": Loss("brier", Kernel.SQUARED, outcome="classes"),
     "zero_one": Loss("zero_one", Kernel.ZERO_ONE, outcome="classes"),
-    "cox": Loss("cox", Kernel.COX, outcome="survival"),
+    "cox": Loss("cox", Kernel.COX, 1e-4, "survival"),
 }
 _SHORT_NAMES = {
     "squared": "squared_error",

@@ -49,7 +49,9 @@ class Objective:
         return core.evaluate_loss(self.loss.kernel, self.loss.parameter, targets, scales, points, threads)
 
 
-def _evaluate_function(loss: Callable[[Any, Any], Any], targets: np.ndarray, points: Floats) -> tuple[Floats, Floats]:
+def _evaluate_function(
+    loss: Callable[[Any, Any], Any], targets: np.ndarray, points: Floats
+) -> tuple[Floats, Floats]:
     rows, outputs, count = points.shape
     y = np.repeat(targets[:, 0] if targets.shape[1:] == (1,) else targets, count, axis=0)
 
@@ -57,7 +59,9 @@ def _evaluate_function(loss: Callable[[Any, Any], Any], targets: np.ndarray, poi
         predictions = values.transpose(0, 2, 1).reshape(-1, outputs)
         losses = np.asarray(loss(y, predictions[:, 0] if outputs == 1 else predictions), dtype=np.float64)
         if losses.size != len(y):
-            raise ValueError(f"the loss must return one value for each row: {len(y)}, not shape {losses.shape}")
+            raise ValueError(
+                f"the loss must return one value for each row: {len(y)}, not shape {losses.shape}"
+            )
         return losses.reshape(rows, count)
 
     # Wide secants that stay within the row's predictions: the loss may have jumps, or a limited domain.
@@ -108,18 +112,24 @@ def build_objective(
         return Objective(loss, y)
     if is_survival != (loss.outcome == "survival"):
         if is_survival:
-            raise ValueError(f"loss {loss.name!r} ignores censoring; for a (time, event) outcome use 'cox' or SurvivalBrier")
+            raise ValueError(
+                f"loss {loss.name!r} ignores censoring; for a (time, event) outcome use 'cox' or SurvivalBrier"
+            )
         raise ValueError(f"loss {loss.name!r} needs a survival outcome: y as (time, event)")
     if y is not None and is_survival:
         if outputs != 1:
-            raise ValueError(f"a survival loss needs one prediction for each row, but the model gives {outputs}")
+            raise ValueError(
+                f"a survival loss needs one prediction for each row, but the model gives {outputs}"
+            )
         if loss.kernel is Kernel.COX:
             scales = np.zeros(len(y))
             scored = weights > 0
             scales[scored] = baseline_hazards(y[scored], held_out_predictions()[scored], weights[scored])
             return Objective(loss, y["event"][:, None].astype(np.float64), scales)
         survived = (y["time"] > loss.parameter)[:, None].astype(np.float64)
-        return Objective(loss, survived, np.where(weights > 0, censoring_weights(y, loss.parameter, weights), 0))
+        return Objective(
+            loss, survived, np.where(weights > 0, censoring_weights(y, loss.parameter, weights), 0)
+        )
 
     if model.task != "probability" and outputs == 1 and y is not None and y.dtype.kind in "fiub":
         hard = np.isin(probe, y).all()
@@ -137,7 +147,9 @@ def build_objective(
         raise ValueError(f"loss {loss.name!r} needs a numeric y, but y holds labels such as {y.flat[0]!r}")
     targets = y.reshape(len(y), -1).astype(np.float64)
     if targets.shape[1] != outputs:
-        raise ValueError(f"y has {targets.shape[1]} columns, but the model gives {outputs} outputs for each row")
+        raise ValueError(
+            f"y has {targets.shape[1]} columns, but the model gives {outputs} outputs for each row"
+        )
     if loss.kernel is Kernel.POISSON and targets.min() < 0:
         raise ValueError("the Poisson deviance needs counts, but y has negative values")
     return Objective(loss, targets)
@@ -148,7 +160,9 @@ def _class_targets(y: np.ndarray, classes: np.ndarray | None, outputs: int) -> F
     count, numeric = max(outputs, 2), y.dtype.kind in "fiub"
     if y.ndim == 2:
         if not (numeric and y.shape[1] == outputs and are_probabilities(y.astype(np.float64))):
-            raise ValueError(f"y must be class labels, or {outputs} indicator columns, but its shape is {y.shape}")
+            raise ValueError(
+                f"y must be class labels, or {outputs} indicator columns, but its shape is {y.shape}"
+            )
         return y[:, int(outputs == 2) :].astype(np.float64)
     present, codes = np.unique(y, return_inverse=True)
     if classes is None:

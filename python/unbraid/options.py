@@ -17,7 +17,11 @@ def one_of(option: str, value: Any, valid: Collection[str]) -> str:
 
 
 def whole_number(option: str, value: Any, lowest: int, highest: float = np.inf) -> int:
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not lowest <= int(value) <= highest:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Integral)
+        or not lowest <= int(value) <= highest
+    ):
         span = f"of at least {lowest}" if np.isinf(highest) else f"from {lowest} to {highest}"
         raise ValueError(f"{option} must be a whole number {span}, not {value!r}")
     return int(value)
@@ -35,7 +39,9 @@ def positions_of(option: str, wanted: Any, names: Sequence[str] | np.ndarray) ->
     items = [wanted] if isinstance(wanted, str | numbers.Integral) else list(wanted)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != len(names):
-            raise ValueError(f"{option} is a mask of {len(items)} entries, but there are {len(names)} columns")
+            raise ValueError(
+                f"{option} is a mask of {len(items)} entries, but there are {len(names)} columns"
+            )
         return np.flatnonzero(items)
     lookup = {name: position for position, name in enumerate(names)}
     found = []

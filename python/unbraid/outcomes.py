@@ -17,7 +17,9 @@ def _per_row(name: str, values: Any, rows: int) -> np.ndarray:
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     if array.ndim not in (1, 2) or len(array) != rows:
-        raise ValueError(f"{name} must have one entry for each of the {rows} rows of X, but its shape is {array.shape}")
+        raise ValueError(
+            f"{name} must have one entry for each of the {rows} rows of X, but its shape is {array.shape}"
+        )
     if len(missing := np.argwhere(pd.isna(array))):
         raise ValueError(f"{name} has {len(missing)} missing (NaN) values, the first in row {missing[0, 0]}")
     if array.dtype == object:
@@ -50,7 +52,9 @@ def read_outcome(y: Any, rows: int, expect_survival: bool) -> np.ndarray:
 def as_survival(columns: np.ndarray) -> np.ndarray:
     """From a time column and an event column, in either order."""
     if columns.shape[1:] != (2,) or columns.dtype.kind not in "fiub":
-        raise ValueError("a survival model or loss needs y as (time, event) numbers, or as a structured array")
+        raise ValueError(
+            "a survival model or loss needs y as (time, event) numbers, or as a structured array"
+        )
     is_flag = np.isin(columns, (0, 1)).all(axis=0)
     if not is_flag.any():
         raise ValueError("a survival outcome's event column must hold only 0 and 1, or False and True")

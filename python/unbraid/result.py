@@ -192,7 +192,17 @@ class Result:
     def summary(self, alpha: float = 0.05, *, max_rows: int | None = 40, **options: Any) -> str:
         """A report to print: `conf_int(alpha, **options)` by rank, the diagnostics, and how to read them."""
         table = self.conf_int(alpha, **options)
-        return summarise(table, alpha, options, self.settings, self.evaluator, self.mc_se / np.maximum(self.se_X, 1e-300), self.diagnostics, self.notes, max_rows)
+        return summarise(
+            table,
+            alpha,
+            options,
+            self.settings,
+            self.evaluator,
+            self.mc_se / np.maximum(self.se_X, 1e-300),
+            self.diagnostics,
+            self.notes,
+            max_rows,
+        )
 
     def __repr__(self) -> str:
         size = f"{len(self.feature_names):,} features, {len(self.rows):,} rows"
@@ -202,7 +212,9 @@ class Result:
     def _reference(self) -> Reference:
         return Reference(np.inf if self.settings.clusters is None else self.settings.clusters - 1)
 
-    def _select(self, target: str, groups: Any, features: Any, threshold_null: bool) -> tuple[pd.Index, Floats, Floats]:
+    def _select(
+        self, target: str, groups: Any, features: Any, threshold_null: bool
+    ) -> tuple[pd.Index, Floats, Floats]:
         estimates = self.features if one_of("target", target, ("X", "Z")) == "X" else self.latents
         if groups is not None:
             if features is not None:

@@ -82,7 +82,9 @@ def plan_batches(job: Job, tests: list[Indices], outputs: int) -> Iterator[Batch
         for position, resampling in enumerate(job.resamplings):
             part, serves = resampling.assignment.part, resampling.assignment.serves
             draws = resampling.sampler.lattice.rate.shape[1]
-            per_row = draws * max(part.numbers_per_draw(), part.reach.latents * outputs) + len(job.table.names)
+            per_row = draws * max(part.numbers_per_draw(), part.reach.latents * outputs) + len(
+                job.table.names
+            )
             numbers = test if serves is None else test[serves[test]]
             for run in runs(len(numbers), int(np.clip(_BATCH_NUMBERS // per_row, 4, 4096))):
                 yield Batch(fold, position, numbers[run], np.flatnonzero(redrawn[numbers[run]]))
@@ -127,7 +129,9 @@ def score_rows(job: Job, evaluator: Evaluator, sampler: Sampler, rows: Rows, thr
         threads,
     )
     if not np.isfinite(scores).all():
-        raise ValueError(f"loss {objective.loss.name!r} is NaN or infinite at some of the model's predictions")
+        raise ValueError(
+            f"loss {objective.loss.name!r} is NaN or infinite at some of the model's predictions"
+        )
 
     attributed = core.attribute(part.reach, weights, scores, threads)[:, part.layout.columns]
     sums = part.sensitivities(rows, latents, Slopes(gains, levers, tilts), threads)
@@ -135,7 +139,9 @@ def score_rows(job: Job, evaluator: Evaluator, sampler: Sampler, rows: Rows, thr
         "bin_sums": bin_sums,
         "bin_weights": bin_weights,
         "importance": np.einsum("i,ij->j", rows.weights, scores),
-        "weights": weights[0] * rows.weights.sum() if len(weights) == 1 else np.einsum("i,ij->j", rows.weights, weights),
+        "weights": weights[0] * rows.weights.sum()
+        if len(weights) == 1
+        else np.einsum("i,ij->j", rows.weights, weights),
         "share": rows.weights.sum(keepdims=True),
     }
     return Scores(part.latent_scores(scores, attributed), attributed, sums)

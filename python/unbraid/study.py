@@ -63,7 +63,9 @@ class Study:
         scored = np.where(times > 0, weights, 0)
         design = Design(scored / max(scored.sum(), 1e-300), times, clusters, cross_fitted)
         if len(np.unique(design.units(np.flatnonzero(scored)))) < 2:
-            raise ValueError("too few rows are scored: a standard error needs at least two rows or clusters with weight")
+            raise ValueError(
+                "too few rows are scored: a standard error needs at least two rows or clusters with weight"
+            )
         adjusters = np.sort(positions_of("adjust", [] if adjust is None else adjust, table.names))
         study = cls(table, y, weights, sample_weight is not None, folds, design, adjusters, seed)
         if not len(study.reported):
@@ -88,10 +90,25 @@ class Study:
         rows = self.rows(np.arange(len(table)) if table.map_rows is None else table.map_rows)
         varies = np.fmax.reduce(rows.cells) > np.fmin.reduce(rows.cells)
         units = np.unique(self.design.units(rows.numbers), return_inverse=True)[1]
-        movable, adjusters = self.reported[varies[self.reported]], self.adjusters[~table.fixed[self.adjusters]]
-        return MapData(rows, units, table.names, table.rules, table.survey.gaps, movable, adjusters[varies[adjusters]], self.seed, threads)
+        movable, adjusters = (
+            self.reported[varies[self.reported]],
+            self.adjusters[~table.fixed[self.adjusters]],
+        )
+        return MapData(
+            rows,
+            units,
+            table.names,
+            table.rules,
+            table.survey.gaps,
+            movable,
+            adjusters[varies[adjusters]],
+            self.seed,
+            threads,
+        )
 
-    def fit_fold(self, number: int, model: Model, loss: Loss | None, native: bool, batch_size: int | None, threads: int) -> FittedFold:
+    def fit_fold(
+        self, number: int, model: Model, loss: Loss | None, native: bool, batch_size: int | None, threads: int
+    ) -> FittedFold:
         fold, table = self.folds[number], self.table
         if fold.train is not None:
             assert self.y is not None
@@ -116,7 +133,9 @@ class Study:
             return sums / np.maximum(self.design.times_scored, 1)
 
         probe = np.concatenate([fit.probe for fit in fitted])
-        return build_objective(loss, self.y, fitted[0].model, probe, self.design.weights, held_out_predictions)
+        return build_objective(
+            loss, self.y, fitted[0].model, probe, self.design.weights, held_out_predictions
+        )
 
     def bounded(self) -> "Study":
         return replace(self, table=self.table.bounded())

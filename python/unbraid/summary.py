@@ -46,14 +46,22 @@ def summarise(
     max_rows: int | None,
 ) -> str:
     correction = "simultaneous" if options.get("simultaneous") else options.get("multitest_method")
-    relation = {"greater": ">", "less": "<", "two-sided": "differs from"}[options.get("alternative", "greater")]
+    relation = {"greater": ">", "less": "<", "two-sided": "differs from"}[
+        options.get("alternative", "greater")
+    ]
     tests = (
         f"* importance {relation} {options.get('margin', 0):g} at level {alpha:g}, "
         f"{f'corrected ({correction})' if correction else 'not corrected for multiple tests'}: "
         f"{table['reject_null'].sum():,} of {len(table):,}."
     )
-    noise = f"Monte Carlo error is typically under {max(np.median(noise_shares), 0.01):.0%} of a standard error."
-    paragraphs = [f"{tests} {noise}", *([diagnostics.describe(settings.explainer)] if diagnostics else []), settings.meaning]
+    noise = (
+        f"Monte Carlo error is typically under {max(np.median(noise_shares), 0.01):.0%} of a standard error."
+    )
+    paragraphs = [
+        f"{tests} {noise}",
+        *([diagnostics.describe(settings.explainer)] if diagnostics else []),
+        settings.meaning,
+    ]
     paragraphs += [f"Note: {note}" for note in notes]
     closing = [textwrap.fill(paragraph, _WIDTH) for paragraph in paragraphs]
     return "\n\n".join([_heading(settings, evaluator), _ranked(table, alpha, max_rows), *closing])
@@ -82,7 +90,13 @@ def _ranked(table: pd.DataFrame, alpha: float, max_rows: int | None) -> str:
     number = f">11.{max(0, 3 - int(np.floor(np.log10(largest))))}f" if plain else ">11.3e"
     names = [name if len(name) <= 36 else name[:33] + "..." for name in map(str, shown.index)]
     width = max(map(len, [*names, str(table.index.name)]))
-    titles = ("score", "se", f"{100 * (1 - alpha):g}% from", "to", "adjusted p" if pvalue == "pvalue_adj" else "p")
+    titles = (
+        "score",
+        "se",
+        f"{100 * (1 - alpha):g}% from",
+        "to",
+        "adjusted p" if pvalue == "pvalue_adj" else "p",
+    )
     lines = [f"{table.index.name:<{width}}" + "".join(f"{title:>11}" for title in titles)]
     for name, row in zip(names, shown.itertuples(), strict=True):
         numbers = "".join(format(value, number) for value in (row.score, row.se, row.ci_lower, row.ci_upper))

@@ -39,7 +39,9 @@ def censoring_weights(records: np.ndarray, horizon: float, weights: Floats) -> F
     """One over the Kaplan-Meier chance that a row's state at the horizon is seen, and 0 where it is not."""
     time, event = records["time"], records["event"]
     if not ((time > horizon).any() and (event & (time <= horizon)).any()):
-        raise ValueError(f"the horizon {horizon:g} must lie after the first event and before the last follow-up")
+        raise ValueError(
+            f"the horizon {horizon:g} must lie after the first event and before the last follow-up"
+        )
     # An event comes just before a censoring at the same time.
     order = 2 * np.unique(time, return_inverse=True)[1] + ~event
     steps, place = _hazard_steps(order, ~event & (time <= horizon), weights, weights)

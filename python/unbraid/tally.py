@@ -36,7 +36,9 @@ class Design:
 class Tally:
     def __init__(self, job: Job, design: Design) -> None:
         self.job, self.design = job, design
-        self.of_latents, self.of_features = (np.zeros((len(job.table), len(job.table.names))) for _ in range(2))
+        self.of_latents, self.of_features = (
+            np.zeros((len(job.table), len(job.table.names))) for _ in range(2)
+        )
         self.sums: list[dict[str, Floats]] = [{} for _ in job.resamplings]
 
     def add(self, batch: Batch, scores: Scores) -> None:
@@ -52,22 +54,28 @@ class Tally:
 
     def _scored_parts(self) -> list[tuple[int, Part, dict[str, Floats]]]:
         pairs = enumerate(zip(self.job.resamplings, self.sums, strict=True))
-        return [(at, resampling.sampler.part, sums) for at, (resampling, sums) in pairs if sums and sums["share"] > 0]
+        return [
+            (at, resampling.sampler.part, sums)
+            for at, (resampling, sums) in pairs
+            if sums and sums["share"] > 0
+        ]
 
     def estimates(self, kept: Indices, threads: int) -> tuple[Estimates, Estimates]:
         """Those of the features and of the latents, for the `kept` columns."""
         numbers, influences = self._influences(threads)
         rows = np.flatnonzero(self.design.times_scored)
         weights = self.design.weights[rows]
+        floor, leaked = self._leaks()
         both = []
-        for scores, influence, shifts in zip((self.of_features, self.of_latents), influences, self._shifts(), strict=True):
+        for scores, influence in zip((self.of_features, self.of_latents), influences, strict=True):
             if len(kept) < scores.shape[1] or len(rows) < len(scores):
                 scores, influence = scores[np.ix_(rows, kept)], influence[:, kept]
             mean = np.einsum("i,ij->j", weights, scores)
             errors = error_rows(
                 Terms(scores, self.design.units(rows), weights, mean),
                 Terms(influence, self.design.units(numbers), np.ones(len(numbers))),
-                shifts[:, kept],
+                floor[None, kept],
+                leaked[kept],
                 self.design.cross_fitted,
                 threads,
             )
@@ -83,7 +91,14 @@ class Tally:
         on_features, on_latents = (np.zeros((len(numbers), self.of_latents.shape[1])) for _ in range(2))
 
         for (_, part, sums), pool in zip(parts, pools, strict=True):
-            terms = {"pool": (pool.numbers, pool.weights, pool.influence(sums["bin_sums"], sums["bin_weights"]), 0.0)}
+            terms = {
+                "pool": (
+                    pool.numbers,
+                    pool.weights,
+                    pool.influence(sums["bin_sums"], sums["bin_weights"]),
+                    0.0,
+                )
+            }
             if (fitted := part.influence(sums, sums["importance"], threads)) is not None:
                 shared = terms.pop("pool")[2] if np.array_equal(pool.numbers, part.data.rows.numbers) else 0.0
                 terms["map"] = (part.data.rows.numbers, part.data.rows.weights, fitted[0] + shared, fitted[1])
@@ -97,18 +112,24 @@ class Tally:
                     total[where] += weights[:, None] * (values - np.einsum("i,ij->j", weights, values))
         return numbers, (on_features, on_latents)
 
-    def _shifts(self) -> tuple[Floats, Floats]:
-        """The floor. Noise in a map leaks about 1/m of a block's importance into each of its members."""
-        floor = np.zeros(self.of_latents.shape[1])
+    def _leaks(self) -> tuple[Floats, Floats]:
+        """Noise in a map passes about 1/m of each latent's importance to each other one in its block.
+
+        Returns what each column gains, and the share that it loses.
+        """
+        floor, leaked = np.zeros((2, self.of_latents.shape[1]))
         total = 0.0
         for _, part, sums in self._scored_parts():
             importance = sums["importance"][None]
-            positive = np.maximum(part.latent_scores(importance, _attributed(part, sums, importance, 1))[0], 0)
+            positive = np.maximum(
+                part.latent_scores(importance, _attributed(part, sums, importance, 1))[0], 0
+            )
             block_of = part.layout.block_of
             floor[part.layout.columns] += np.bincount(block_of, positive)[block_of] / part.data.size
             total += positive.sum()
-        shifts = (floor + _ROUNDING_FLOOR * total)[None]
-        return shifts, shifts
+            others = np.diff(part.layout.block_starts)[block_of] - part.layout.widths
+            leaked[part.layout.columns] += sums["share"] * np.minimum(others / part.data.size, 0.5)
+        return floor + _ROUNDING_FLOOR * total, leaked
 
     def monte_carlo_errors(self) -> Floats:
         variance = np.zeros(self.of_latents.shape[1])
@@ -131,4 +152,6 @@ class Tally:
 
 def _attributed(part: Part, sums: dict[str, Floats], values: Floats, threads: int) -> Floats:
     """Values for the latents, passed to the part's columns by the mean weights."""
-    return core.attribute(part.reach, (sums["weights"] / sums["share"])[None], values, threads)[:, part.layout.columns]
+    return core.attribute(part.reach, (sums["weights"] / sums["share"])[None], values, threads)[
+        :, part.layout.columns
+    ]

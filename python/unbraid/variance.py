@@ -4,6 +4,7 @@ Summing E's columns gives a group's error rows, and weighting its rows by normal
 bootstrap, so inference needs nothing else.
 """
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,6 +15,9 @@ from unbraid._core import core
 from unbraid.arrays import Floats, Indices, runs
 
 _CHUNK_NUMBERS = 1 << 22
+# A studentised mean with skewness g needs an interval wider by this multiple of g^2 to cover 95%: the term
+# (z^4 + 2 z^2 - 3) / 18 of its Edgeworth expansion. Importance is a mean of squares, so it is always skewed.
+_EDGEWORTH = 1.08
 
 
 @dataclass(frozen=True)
@@ -47,21 +51,28 @@ def _unit_sums(terms: list[Terms]) -> Iterator[Floats]:
         yield sums
 
 
-def _compact(chunks: Iterator[Floats], threads: int) -> Floats:
-    """Error rows with the same covariance, and no more of them than columns."""
+def _compact(chunks: Iterator[Floats], threads: int) -> tuple[Floats, Floats]:
+    """Error rows with the same covariance and no more rows than columns, and each estimate's skewness."""
     first = next(chunks)
-    if len(first) < first.shape[1]:
-        return first
-    whole = np.array([0, first.shape[1]])
-    unit = np.abs(first).max() or 1.0  # squares of very large or small scores would leave the range of a double
-    covariance = core.block_products(whole, first / unit, first / unit, threads)
-    for chunk in chunks:
-        covariance += core.block_products(whole, chunk / unit, chunk / unit, threads)
-    covariance = covariance.reshape(first.shape[1], -1)
-    deviation = np.sqrt(np.diag(covariance))
-    divisor = np.where(deviation > 0, deviation, 1)
-    root = core.gaussian_roots(whole, covariance / divisor / divisor[:, None], threads)[2]
-    return root.reshape(covariance.shape) * (deviation * unit)
+    width, whole = first.shape[1], np.array([0, first.shape[1]])
+    unit = (
+        np.abs(first).max() or 1.0
+    )  # powers of very large or small scores would leave the range of a double
+    squares, cubes, covariance = np.zeros(width), np.zeros(width), 0.0
+    for chunk in itertools.chain([first], chunks):
+        chunk = chunk / unit
+        squares += np.einsum("ij,ij->j", chunk, chunk)
+        cubes += np.einsum("ij,ij,ij->j", chunk, chunk, chunk)
+        if len(first) >= width:
+            covariance += core.block_products(whole, chunk, chunk, threads)
+    deviation = np.where(squares > 1e-200, np.sqrt(squares), np.inf)
+    skewness = cubes / deviation**3
+    if len(first) < width:
+        return first, skewness
+    root = core.gaussian_roots(
+        whole, np.reshape(covariance, (width, width)) / deviation / deviation[:, None], threads
+    )[2]
+    return root.reshape(width, width) * (np.sqrt(squares) * unit), skewness
 
 
 def standard_errors(errors: Floats) -> Floats:
@@ -69,14 +80,20 @@ def standard_errors(errors: Floats) -> Floats:
     return unit * np.sqrt(np.square(errors / unit).sum(axis=0))
 
 
-def error_rows(scores: Terms, influence: Terms, shifts: Floats, cross_fitted: bool, threads: int) -> Floats:
-    """`shifts` are further errors, each of which moves all estimates together."""
+def error_rows(
+    scores: Terms, influence: Terms, shifts: Floats, leaked: Floats, cross_fitted: bool, threads: int
+) -> Floats:
+    """`shifts` are further error rows. `leaked` is the share of each estimate that the map's noise leaks away."""
+    assert scores.mean is not None
     units = len(np.unique(scores.units[scores.weights > 0]))
     correction = np.sqrt(units / (units - 1))
-    parts = [correction * _compact(_unit_sums([scores, influence]), threads), shifts]
+    errors, skewness = _compact(_unit_sums([scores, influence]), threads)
+    errors = errors * (correction * (1 + _EDGEWORTH * skewness**2))
+    # Only importance that is surely there can be lost, so this never decides a test against zero.
+    loss = -leaked * np.maximum(scores.mean - 2 * standard_errors(errors), 0)
+    parts = [errors, shifts, loss[None]]
     if cross_fitted:
-        assert scores.mean is not None
-        own = correction * _compact(_unit_sums([scores]), threads)
+        own = correction * _compact(_unit_sums([scores]), threads)[0]
         parts.append(own * np.sqrt(_fold_share(scores.mean, standard_errors(own))))
     return np.vstack(parts)
 

@@ -31,14 +31,18 @@ class Inputs:
     def features(self, cells: Floats, discrete: np.ndarray) -> Floats:
         own, is_level = cells[:, self.source], discrete[self.source]
         codes = np.where(is_level, np.nan_to_num(own), 0).astype(np.intp)
-        values = np.where(is_level, self.levels[np.arange(len(self.source)), codes], self.offset + self.slope * own)
+        values = np.where(
+            is_level, self.levels[np.arange(len(self.source)), codes], self.offset + self.slope * own
+        )
         return np.where(np.isnan(own), self.missing, values)
 
 
 def trace_inputs(table: Table, prepare: Callable[[Any], Any] | None, probe: Floats) -> Inputs:
     rules, columns = table.rules, len(table.names)
     most_levels = max(1, int(rules.level_counts.max()))
-    codes = np.minimum(np.arange(most_levels)[:, None], np.maximum(rules.level_counts - 1, 0)).astype(np.float64)
+    codes = np.minimum(np.arange(most_levels)[:, None], np.maximum(rules.level_counts - 1, 0)).astype(
+        np.float64
+    )
     if prepare is None:
         levels = rules.numbers(codes).T
         for column, storage in enumerate(table.container.storage):
@@ -67,7 +71,9 @@ def trace_inputs(table: Table, prepare: Callable[[Any], Any] | None, probe: Floa
     precision = 1e-5 if (rules.kinds == Kind.SINGLE).any() else 1e-10
     for cells, actual in ((trials, outcomes), (probe, transform(probe))):
         slack = precision * np.nan_to_num(np.fmax.reduce(np.abs(outcomes)))
-        wrong = ~np.isclose(inputs.features(cells, rules.discrete), actual, rtol=0, atol=slack, equal_nan=True)
+        wrong = ~np.isclose(
+            inputs.features(cells, rules.discrete), actual, rtol=0, atol=slack, equal_nan=True
+        )
         if wrong.any():
             name = table.names[source[wrong.any(axis=0).argmax()]]
             raise Unsupported(f"column {name!r} reaches the model through a non-linear step")

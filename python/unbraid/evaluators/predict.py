@@ -30,9 +30,13 @@ def predict_cells(model: Model, table: Table, cells: Floats) -> Floats:
     try:
         predictions = np.asarray(returned, dtype=np.float64)
     except (TypeError, ValueError) as error:
-        raise TypeError(f"the model must return numbers, such as class probabilities, not labels: {error}") from error
+        raise TypeError(
+            f"the model must return numbers, such as class probabilities, not labels: {error}"
+        ) from error
     if predictions.ndim not in (1, 2) or len(predictions) != len(cells) or predictions.size == 0:
-        raise ValueError(f"the model returned shape {predictions.shape} for {len(cells)} rows; expected one row each")
+        raise ValueError(
+            f"the model returned shape {predictions.shape} for {len(cells)} rows; expected one row each"
+        )
     if not np.isfinite(predictions).all():
         hint = " (X has missing values: does the model accept them?)" if table.survey.gaps.any() else ""
         raise ValueError(f"the model returned NaN or infinite predictions{hint}")
@@ -50,7 +54,9 @@ class PredictEvaluator:
         latents, draws = moves.reach.latents, moves.draws
         batch = self.batch_size or max(_BATCH_CELLS // columns, 256)
         # The model may write to what it is given.
-        own = np.concatenate([predict_cells(self.model, table, moves.base[run].copy()) for run in runs(rows, batch)])
+        own = np.concatenate(
+            [predict_cells(self.model, table, moves.base[run].copy()) for run in runs(rows, batch)]
+        )
         moved = np.empty((rows, own.shape[1], latents, draws))
         for run in runs(rows if latents else 0, batch // max(latents * draws, 1)):
             for some in runs(latents, batch // draws):

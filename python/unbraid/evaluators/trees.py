@@ -66,7 +66,9 @@ def _on_cells(trees: Trees, inputs: Inputs, table: Table) -> Trees:
     feature = trees.column[splits]
     if len(refused := feature[(trees.level_set[splits] >= 0) & ~discrete[feature]]):
         name = table.names[inputs.source[refused[0]]]
-        raise Unsupported(f"the model takes {name!r} as categories; say so with column_types={{{name!r}: 'nominal'}}")
+        raise Unsupported(
+            f"the model takes {name!r} as categories; say so with column_types={{{name!r}: 'nominal'}}"
+        )
     new: dict[str, Any] = {
         name: getattr(trees, name).copy() for name in ("column", "threshold", "left", "right", "missing_left")
     }
@@ -123,7 +125,9 @@ def _unscaled(trees: Trees, nodes: Indices, inputs: Inputs, table: Table) -> Flo
         values = values[: max(1, int(np.isfinite(values).sum()))]
         closest = values[np.searchsorted((values[1:] + values[:-1]) / 2, thresholds[group])]
         if table.rules.kinds[column] == Kind.INTEGER:
-            closest = np.clip(np.rint(thresholds[group]), table.rules.lower[column], table.rules.upper[column])
+            closest = np.clip(
+                np.rint(thresholds[group]), table.rules.lower[column], table.rules.upper[column]
+            )
         nearest[column] = (group, *np.unique(closest, return_inverse=True))
     cells = np.repeat(observed[:1], max(len(values) for _, values, _ in nearest.values()), axis=0)
     for column, (_, values, _) in nearest.items():
@@ -132,5 +136,7 @@ def _unscaled(trees: Trees, nodes: Indices, inputs: Inputs, table: Table) -> Flo
     for group, values, which in nearest.values():
         left = _goes_left(trees, group, features[which, trees.column[group], None])[:, 0]
         ties, below = values[which], np.nextafter(values[which], -np.inf)
-        thresholds[group] = np.where(left, np.fmax(thresholds[group], ties), np.fmin(thresholds[group], below))
+        thresholds[group] = np.where(
+            left, np.fmax(thresholds[group], ties), np.fmin(thresholds[group], below)
+        )
     return thresholds

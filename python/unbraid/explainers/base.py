@@ -139,7 +139,9 @@ class Explainer:
         except BadPrediction:
             # A linear move can leave a column's domain, as with a logarithm. Bounds would bias every other model.
             tally = self._score(study.bounded(), objective, fitted, resamplings, threads)
-            notes.append("the model failed on values beyond those observed, so each column was kept within its range.")
+            notes.append(
+                "the model failed on values beyond those observed, so each column was kept within its range."
+            )
         return self._result(study, tally, fitted, data, fitted_map, notes, threads)
 
     def _fit_map(self, data: MapData, explained_rows: int) -> FittedMap:
@@ -160,7 +162,14 @@ class Explainer:
     def _fit_folds(self, study: Study, model: Model, threads: int) -> list[FittedFold]:
         shared = study, model, resolve_loss(self.loss), self.evaluator == "auto", self.batch_size
         fits = run_tasks(_fit_fold, shared, range(len(study.folds)), threads)
-        return list(tracked(fits, len(study.folds), "Fitting", self.progress if study.folds[0].train is not None else False))
+        return list(
+            tracked(
+                fits,
+                len(study.folds),
+                "Fitting",
+                self.progress if study.folds[0].train is not None else False,
+            )
+        )
 
     def _resamplings(self, study: Study, fitted_map: FittedMap, threads: int) -> list[Resampling]:
         permutes = self.sampling_method in ("permutation", "condperm")
@@ -176,14 +185,21 @@ class Explainer:
         return resamplings
 
     def _score(
-        self, study: Study, objective: Objective, fitted: list[FittedFold], resamplings: list[Resampling], threads: int
+        self,
+        study: Study,
+        objective: Objective,
+        fitted: list[FittedFold],
+        resamplings: list[Resampling],
+        threads: int,
     ) -> Tally:
         shares: Floats = study.design.weights / np.maximum(study.design.times_scored, 1)
         evaluators = [fit.evaluator for fit in fitted]
         job = Job(study.table, objective, self.method == "scpi", shares, evaluators, resamplings)
         batches = list(plan_batches(job, [fold.test for fold in study.folds], fitted[0].probe.shape[1]))
         tally, scored = Tally(job, study.design), run_tasks(score_batch, job, batches, threads)
-        for scores, batch in zip(tracked(scored, len(batches), "Scoring", self.progress), batches, strict=True):
+        for scores, batch in zip(
+            tracked(scored, len(batches), "Scoring", self.progress), batches, strict=True
+        ):
             tally.add(batch, scores)
         return tally
 
@@ -250,5 +266,7 @@ def _model_notes(study: Study, fitted: list[FittedFold]) -> list[str]:
     reasons = dict.fromkeys(fit.why_predict for fit in fitted if fit.why_predict)
     notes = [f"the model's own predict was used, because {reason}." for reason in reasons]
     if study.weighted and study.folds[0].train is not None and not fitted[0].model.takes_weights:
-        notes.append("the model takes no sample weights, so it was fitted without them; the scores are weighted.")
+        notes.append(
+            "the model takes no sample weights, so it was fitted without them; the scores are weighted."
+        )
     return notes

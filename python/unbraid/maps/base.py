@@ -108,7 +108,9 @@ class Part:
         """Sums over a batch that `influence` needs; the batches' sums are added."""
         return {}
 
-    def influence(self, sums: dict[str, Floats], importance: Floats, threads: int) -> tuple[Floats, Floats] | None:
+    def influence(
+        self, sums: dict[str, Floats], importance: Floats, threads: int
+    ) -> tuple[Floats, Floats] | None:
         """Each fitting row's influence on each latent's importance, and on each column's through the weights."""
         return None
 

@@ -25,11 +25,15 @@ class GaussianPart(Part):
         # A latent's squared Jacobians add up to its number of varying coordinates; its weights add up to 1.
         self.sizes = np.maximum(layout.by_latent((self.standardise.scale > 0).astype(np.float64)), 1)
         latent = layout.latent_of[layout.entry_columns]
-        self.weights = np.bincount(layout.pair_of(layout.entry_rows, latent), self.root**2 / self.sizes[latent])[None]
+        self.weights = np.bincount(
+            layout.pair_of(layout.entry_rows, latent), self.root**2 / self.sizes[latent]
+        )[None]
 
     def encode(self, rows: Rows, threads: int) -> Floats:
         latents = self.layout.multiply(self.standardise(rows), self.inverse, threads)
-        if (self.spectrum == 0).any():  # without noise in the null space, a copied column would halve its score
+        if (
+            self.spectrum == 0
+        ).any():  # without noise in the null space, a copied column would halve its score
             noise = rows.normals(self.layout.width, self.data.seed, "null", self.layout.columns[0])
             latents += self.layout.multiply(noise, self.null, threads)
         return latents
@@ -41,7 +45,9 @@ class GaussianPart(Part):
         self, rows: Rows, rules: ColumnRules, latents: Floats, steps: Floats, threads: int
     ) -> tuple[Perturbation, Floats]:
         draws = steps.shape[2]
-        moves = Perturbation(Form.LINES, rows.cells, rules, self.reach, draws, steps, self.latent_starts, self.directions)
+        moves = Perturbation(
+            Form.LINES, rows.cells, rules, self.reach, draws, steps, self.latent_starts, self.directions
+        )
         return moves, self.weights
 
     def sensitivities(self, rows: Rows, latents: Floats, slopes: Slopes, threads: int) -> dict[str, Floats]:
@@ -68,5 +74,7 @@ class GaussianPart(Part):
             threads,
         )
         if "covariates" in sums:
-            on_latents += self.encode(rows, threads) * (self.standardise.covariates_of(rows) @ sums["covariates"])
+            on_latents += self.encode(rows, threads) * (
+                self.standardise.covariates_of(rows) @ sums["covariates"]
+            )
         return layout.by_latent(on_latents), layout.by_latent(on_weights)

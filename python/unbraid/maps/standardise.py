@@ -14,7 +14,10 @@ def moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     missing = np.isnan(values)
     lowest, highest = np.nan_to_num(np.fmin.reduce(values)), np.nan_to_num(np.fmax.reduce(values))
     span = np.where(highest > lowest, highest - lowest, 1.0)
-    scaled, total = (values - lowest) / span, np.full(values.shape[1], weights.sum())  # no unit can overflow a square
+    scaled, total = (
+        (values - lowest) / span,
+        np.full(values.shape[1], weights.sum()),
+    )  # no unit can overflow a square
     if missing.any():
         scaled[missing], total = 0, np.maximum(np.einsum("i,ij->j", weights, ~missing), 1e-300)
     mean = np.einsum("i,ij->j", weights, scaled) / total
@@ -48,7 +51,9 @@ class Projection:
         self.variances, self.matrix = self.variances[:count], self.matrix[:, :count].copy()
 
     def _standard(self, rows: Rows) -> Floats:
-        return np.nan_to_num(scaled(self.layout.coordinates(rows.cells), self.mean, self.deviation), copy=False)
+        return np.nan_to_num(
+            scaled(self.layout.coordinates(rows.cells), self.mean, self.deviation), copy=False
+        )
 
     def __call__(self, rows: Rows) -> Floats:
         return self._standard(rows) @ self.matrix
@@ -104,12 +109,16 @@ class Standardiser:
         self.coefficients = (np.linalg.pinv(design) @ np.nan_to_num(values))[:-1]
         for coordinate in np.flatnonzero(missing.any(axis=0)):
             seen = ~missing[:, coordinate]
-            self.coefficients[:, coordinate] = np.linalg.lstsq(design[seen], values[seen, coordinate], rcond=None)[0][:-1]
+            self.coefficients[:, coordinate] = np.linalg.lstsq(
+                design[seen], values[seen, coordinate], rcond=None
+            )[0][:-1]
 
     def _spans(self, latent: int) -> tuple[slice, slice]:
         """The coordinates of a latent, and of its block."""
         block = self.layout.block_of[latent]
-        return slice(*self.layout.latent_starts[latent : latent + 2]), slice(*self.layout.block_starts[block : block + 2])
+        return slice(*self.layout.latent_starts[latent : latent + 2]), slice(
+            *self.layout.block_starts[block : block + 2]
+        )
 
     def _fit_fill(self, rows: Rows, values: Floats) -> None:
         """Stochastic EM, starting from donors' values and then drawing donors' residuals."""
@@ -123,10 +132,14 @@ class Standardiser:
             covariance = layout.products(centred * rows.weights[:, None], centred, 1)
             projections = {}
             for block in np.unique(layout.block_of[self.gappy]):
-                projections[block] = residual_projection(layout.block(covariance, block), layout.starts_within(block))
+                projections[block] = residual_projection(
+                    layout.block(covariance, block), layout.starts_within(block)
+                )
             for latent in self.gappy:
                 own, span = self._spans(latent)
-                projection = projections[layout.block_of[latent]][:, own.start - span.start : own.stop - span.start]
+                projection = projections[layout.block_of[latent]][
+                    :, own.start - span.start : own.stop - span.start
+                ]
                 self.fills[latent] = projection, (filled[:, span] @ projection)[seen[latent]]
             self._sweep(rows, filled, missing, -1 - sweep)
 
@@ -161,5 +174,7 @@ def adjustment(data: MapData) -> list[Projection]:
         return []
     projection = Projection(Layout([data.adjusters], data.rules), data.rows)
     if len(projection.variances) > len(data.rows) / 2:
-        raise ValueError(f"adjust needs {len(projection.variances)} coefficients, too many for {len(data.rows)} rows")
+        raise ValueError(
+            f"adjust needs {len(projection.variances)} coefficients, too many for {len(data.rows)} rows"
+        )
     return [projection]

@@ -25,5 +25,7 @@ def adapt(model: Any) -> Model:
         if (adapted := adapter(owner, method)) is not None:
             return adapted
     if not callable(model):
-        raise TypeError(f"model must have a predict method or be a function of X, but it is a {type(model).__name__}")
+        raise TypeError(
+            f"model must have a predict method or be a function of X, but it is a {type(model).__name__}"
+        )
     return Function(model)

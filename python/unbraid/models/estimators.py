@@ -36,7 +36,9 @@ def _is_fitted(estimator: Any) -> bool:
     if "catboost" in library_of(estimator):
         return bool(estimator.is_fitted())
     if not hasattr(estimator, "fit") or not hasattr(estimator, "__sklearn_tags__"):
-        learned = any(name.endswith("_") and not name.startswith("__") for name in getattr(estimator, "__dict__", ()))
+        learned = any(
+            name.endswith("_") and not name.startswith("__") for name in getattr(estimator, "__dict__", ())
+        )
         return learned or not hasattr(estimator, "get_params")
     try:
         check_is_fitted(estimator)
@@ -61,7 +63,9 @@ class Estimator(Model):
         self.fitted = _is_fitted(estimator)
         self.refittable = hasattr(estimator, "fit") and hasattr(estimator, "get_params") and not frozen
         self.task = self._task()
-        self.takes_weights = self.refittable and "sample_weight" in inspect.signature(self.final.fit).parameters
+        self.takes_weights = (
+            self.refittable and "sample_weight" in inspect.signature(self.final.fit).parameters
+        )
 
     def _task(self) -> Task:
         if "sksurv" in self.libraries:
@@ -108,7 +112,9 @@ class Estimator(Model):
         fresh = clone(self.estimator)
         # An unseeded estimator would draw on the global generator, and no two runs would agree.
         unseeded = [
-            name for name, value in fresh.get_params().items() if name.endswith("random_state") and value is None
+            name
+            for name, value in fresh.get_params().items()
+            if name.endswith("random_state") and value is None
         ]
         fresh.set_params(**dict.fromkeys(unseeded, seed))
         labels = None
@@ -133,14 +139,18 @@ class Estimator(Model):
         if not self.steps:
             return structure
         if (step := pipelines.first_opaque(self.steps)) is not None:
-            raise Unsupported(f"the pipeline's {type(step).__name__} is not a plain scaling, imputing or encoding step")
+            raise Unsupported(
+                f"the pipeline's {type(step).__name__} is not a plain scaling, imputing or encoding step"
+            )
         steps, last = self.steps, structure.prepare or (lambda X: X)
         return replace(structure, prepare=lambda X: last(pipelines.transform(steps, X)))
 
     def at_horizon(self, horizon: float) -> Model:
         if not hasattr(self.estimator, "predict_survival_function"):
             if self.task == "risk":
-                raise ValueError(f"{self.name} gives a risk score and no survival probability; use loss='cox'")
+                raise ValueError(
+                    f"{self.name} gives a risk score and no survival probability; use loss='cox'"
+                )
             return self
 
         def survival(X: Any) -> Floats:

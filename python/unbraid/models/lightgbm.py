@@ -30,7 +30,9 @@ def _link(objective: str) -> Link:
     if name in ("binary", "cross_entropy"):
         slope = next((float(option[8:]) for option in options if option.startswith("sigmoid:")), 1.0)
         return lambda margins: special.expit(slope * margins)
-    return softmax if name == "multiclass" else np.exp if name in ("poisson", "gamma", "tweedie") else identity
+    return (
+        softmax if name == "multiclass" else np.exp if name in ("poisson", "gamma", "tweedie") else identity
+    )
 
 
 def read(model: Any) -> Structure:

@@ -76,5 +76,11 @@ def _is_plain(step: Any) -> bool:
         return True
     if type(step).__module__.startswith("sklearn.feature_selection"):
         return True
-    marks_numbers = isinstance(marker := getattr(step, "missing_values", None), int | float) and marker == marker
-    return any(_is(step, name) for name in _PLAIN_STEPS) and not getattr(step, "clip", False) and not marks_numbers
+    marks_numbers = (
+        isinstance(marker := getattr(step, "missing_values", None), int | float) and marker == marker
+    )
+    return (
+        any(_is(step, name) for name in _PLAIN_STEPS)
+        and not getattr(step, "clip", False)
+        and not marks_numbers
+    )

@@ -22,7 +22,12 @@ def read(model: Any) -> Structure:
             return _boosted(model)
         if "BaseHistGradientBoosting" in bases:
             return _histogram_boosted(model)
-        if bases & {"LinearModel", "LinearClassifierMixin", "_GeneralizedLinearRegressor", "BaseSGDRegressor"}:
+        if bases & {
+            "LinearModel",
+            "LinearClassifierMixin",
+            "_GeneralizedLinearRegressor",
+            "BaseSGDRegressor",
+        }:
             return _linear(model)
     raise Unsupported(f"{name} is not a linear model or tree ensemble that can be read")
 

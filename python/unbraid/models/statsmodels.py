@@ -29,7 +29,11 @@ def adapt(model: Any, method: str | None) -> Model | None:
 
 
 def _fit_quietly(model: Any) -> Any:
-    return model.fit(disp=False) if type(model).__name__ in ("Logit", "Probit", "Poisson", "MNLogit") else model.fit()
+    return (
+        model.fit(disp=False)
+        if type(model).__name__ in ("Logit", "Probit", "Poisson", "MNLogit")
+        else model.fit()
+    )
 
 
 class StatsmodelsFit(Model):

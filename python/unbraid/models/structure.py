@@ -91,7 +91,9 @@ class Trees:
         count, total = len(nodes), len(self.column)
         copies, tests = total + np.arange(count), total + count + np.arange(count)
         grown = {
-            name: np.concatenate([getattr(self, name), getattr(self, name)[nodes], getattr(self, name)[nodes]])
+            name: np.concatenate(
+                [getattr(self, name), getattr(self, name)[nodes], getattr(self, name)[nodes]]
+            )
             for name in ("column", "threshold", "left", "right", "missing_left", "values", "level_set")
         }
         default = np.where(self.missing_left[nodes], self.left[nodes], self.right[nodes])

@@ -9,7 +9,11 @@ from unbraid.models.base import Model, library_of
 
 
 def adapt(model: Any, method: str | None) -> Model | None:
-    return TorchModule(model) if method is None and "torch" in library_of(model) and hasattr(model, "eval") else None
+    return (
+        TorchModule(model)
+        if method is None and "torch" in library_of(model) and hasattr(model, "eval")
+        else None
+    )
 
 
 class TorchModule(Model):
@@ -29,7 +33,12 @@ class TorchModule(Model):
         try:
             self.module.eval()
             with torch.no_grad():
-                return self.module(torch.tensor(rows, dtype=like.dtype, device=like.device)).double().cpu().numpy()
+                return (
+                    self.module(torch.tensor(rows, dtype=like.dtype, device=like.device))
+                    .double()
+                    .cpu()
+                    .numpy()
+                )
         finally:
             for part, training in modes:
                 part.training = training

@@ -34,7 +34,9 @@ def task_of(model: Any) -> Task | None:
     objective = json.loads(model.save_config())["learner"]["objective"]["name"]
     if objective == "survival:cox":
         return "risk"
-    return "probability" if objective in ("binary:logistic", "multi:softprob", "multi:softmax") else "regression"
+    return (
+        "probability" if objective in ("binary:logistic", "multi:softprob", "multi:softmax") else "regression"
+    )
 
 
 def predict(model: Any, X: Any) -> Any:
@@ -50,7 +52,9 @@ def predict(model: Any, X: Any) -> Any:
 def _category_codes(X: Any) -> Any:
     if not isinstance(X, pd.DataFrame):
         return X
-    return X.apply(lambda column: column.cat.codes.where(column.notna()) if column.dtype == "category" else column)
+    return X.apply(
+        lambda column: column.cat.codes.where(column.notna()) if column.dtype == "category" else column
+    )
 
 
 def read(model: Any) -> Structure:
@@ -95,7 +99,9 @@ def read(model: Any) -> Structure:
         right=right,
         column=joined("split_indices", np.intp),
         categories=categories,
-        threshold=np.nextafter(conditions, np.float32(-np.inf)).astype(np.float64),  # the comparison is strict
+        threshold=np.nextafter(conditions, np.float32(-np.inf)).astype(
+            np.float64
+        ),  # the comparison is strict
         missing_left=missing_left,
         values=(conditions * shrinkage)[:, None],
         first_output=np.array(ensemble["tree_info"], dtype=np.intp),
@@ -104,6 +110,8 @@ def read(model: Any) -> Structure:
     )
     if not np.isnan(sentinel):
         below = np.nextafter(np.float32(sentinel), np.float32(-np.inf))
-        trees = trees.with_sentinel(np.flatnonzero(trees.column >= 0), float(below), float(np.float32(sentinel)))
+        trees = trees.with_sentinel(
+            np.flatnonzero(trees.column >= 0), float(below), float(np.float32(sentinel))
+        )
     categorical = "c" in learner.get("feature_types", ())
     return Structure(trees, link, _category_codes if categorical else None, tolerance=1e-5)

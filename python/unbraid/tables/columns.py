@@ -39,7 +39,9 @@ def survey(blocks: Iterator[Floats], limits: np.ndarray) -> Survey:
         rows += len(block)
         if values is None:  # a few rows rule out nearly every continuous column at once
             head = np.sort(block[: 4 * FEW_VALUES], axis=0)
-            values = {int(at): np.zeros(0) for at in np.flatnonzero((head[1:] > head[:-1]).sum(axis=0) < limits)}
+            values = {
+                int(at): np.zeros(0) for at in np.flatnonzero((head[1:] > head[:-1]).sum(axis=0) < limits)
+            }
         for column in list(values):
             found = np.union1d(values[column], block[:, column])
             values[column] = found[~np.isnan(found)]
@@ -77,7 +79,9 @@ def infer_rules(
         if kind in ("ordinal", "nominal") and values is not None:
             # Two levels need no order, and one coordinate serves them.
             kinds[column] = Kind.NOMINAL if kind == "nominal" and len(values) > 2 else Kind.ORDINAL
-            levels.append(np.arange(len(stored.labels)) if stored.labels else values if len(values) else np.zeros(1))
+            levels.append(
+                np.arange(len(stored.labels)) if stored.labels else values if len(values) else np.zeros(1)
+            )
             continue
         levels.append(np.zeros(0))
         if stored.dtype.kind in "iu":
@@ -111,7 +115,9 @@ def _type_of(name: str, stored: Storage, stated: str | None, values: Floats | No
         return stated or "continuous"
     if labelled:
         if len(values) > max(FEW_VALUES, observed / 2):
-            raise ValueError(f"column {name!r} differs in most rows, like an identifier or free text; {remedy}")
+            raise ValueError(
+                f"column {name!r} differs in most rows, like an identifier or free text; {remedy}"
+            )
         return "ordinal" if stored.ordered else "nominal"
     repeats = observed >= 3 * len(values) or len(values) <= 2
     return "ordinal" if repeats or stored.dtype.kind in "iub" else "continuous"

@@ -85,7 +85,9 @@ class FrameContainer(Container):
             self.storage = [Storage(self.matrix.dtype)] * len(self.names)
             return
         self.matrix = np.empty(self.frame.shape, order="F")
-        self.storage = [self._read(position, series) for position, series in enumerate(self.frame.iter_columns())]
+        self.storage = [
+            self._read(position, series) for position, series in enumerate(self.frame.iter_columns())
+        ]
 
     def _read(self, position: int, series: nw.Series) -> Storage:
         dtype, held = series.dtype, None
@@ -101,7 +103,9 @@ class FrameContainer(Container):
         if not supported:  # each row stands for itself
             self.matrix[:, position], self.examples[position] = np.arange(len(series)), series
             dates = dtype.is_temporal() or held in ("date", "datetime", "time", "timedelta", "period")
-            return Storage(labels=(), unsupported="dates or times" if dates else f"values of type {held or dtype}")
+            return Storage(
+                labels=(), unsupported="dates or times" if dates else f"values of type {held or dtype}"
+            )
         ordered = nw.is_ordered_categorical(series)
         values = np.where(series.is_null().to_numpy(), None, np.asarray(series.to_numpy(), dtype=object))
         codes, labels = pd.factorize(values, sort=not ordered)
@@ -119,11 +123,15 @@ class FrameContainer(Container):
 
     def rebuild(self, numbers: Floats) -> Any:
         if self.uniform:
-            return pd.DataFrame(numbers.astype(self.matrix.dtype, copy=False), columns=self.native.columns, copy=False)
+            return pd.DataFrame(
+                numbers.astype(self.matrix.dtype, copy=False), columns=self.native.columns, copy=False
+            )
         columns = [self._rebuild_column(position, values) for position, values in enumerate(numbers.T)]
         if isinstance(self.native, pd.DataFrame):
             return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(self.native.columns, axis=1)
-        return nw.from_dict(dict(zip(self.names, columns, strict=True)), backend=self.frame.implementation).to_native()
+        return nw.from_dict(
+            dict(zip(self.names, columns, strict=True)), backend=self.frame.implementation
+        ).to_native()
 
     def _rebuild_column(self, position: int, values: Floats) -> Any:
         is_pandas = isinstance(self.native, pd.DataFrame)
@@ -140,7 +148,9 @@ class FrameContainer(Container):
         order = list(range(len(self.names)))
         if self.named and other.named:
             if differing := set(self.names) ^ set(other.names):
-                raise ValueError(f"X and data must have the same columns, but only one has {min(differing)!r}")
+                raise ValueError(
+                    f"X and data must have the same columns, but only one has {min(differing)!r}"
+                )
             lookup = {name: position for position, name in enumerate(other.names)}
             order = [lookup[name] for name in self.names]
         numbers = other.numbers(rows)[:, order]
@@ -152,7 +162,9 @@ class FrameContainer(Container):
                 numbers[:, position] = 0
             elif theirs.labels is not None:
                 assert isinstance(other, FrameContainer)
-                recode = np.append(self._adopt_labels(position, theirs.labels, other.examples[source]), np.nan)
+                recode = np.append(
+                    self._adopt_labels(position, theirs.labels, other.examples[source]), np.nan
+                )
                 numbers[:, position] = recode[np.nan_to_num(numbers[:, position], nan=-1).astype(np.intp)]
         return numbers
 
@@ -173,10 +185,15 @@ class FrameContainer(Container):
                 declared = mine.cat.get_categories().to_list()
                 order = np.argsort([declared.index(label) for label in merged])
                 recode = np.append(np.argsort(order), np.nan)
-                self.matrix[:, position] = recode[np.nan_to_num(self.matrix[:, position], nan=-1).astype(np.intp)]
+                self.matrix[:, position] = recode[
+                    np.nan_to_num(self.matrix[:, position], nan=-1).astype(np.intp)
+                ]
                 mine, merged = mine[[*order, *range(len(merged), len(mine))]], [merged[at] for at in order]
             known = tuple(merged)
-            self.examples[position], self.storage[position] = mine, Storage(labels=known, ordered=storage.ordered)
+            self.examples[position], self.storage[position] = (
+                mine,
+                Storage(labels=known, ordered=storage.ordered),
+            )
         return pd.Index(known, dtype=object).get_indexer(pd.Index(labels, dtype=object))
 
 

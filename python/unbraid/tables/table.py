@@ -52,7 +52,9 @@ class Table:
             codes = values * 0  # keeps the gaps
             for level in range(1, counts.max()):
                 has = np.flatnonzero(counts > level)
-                codes[:, has] += values[:, has] >= self.rules.levels[self.rules.level_starts[columns[has]] + level]
+                codes[:, has] += (
+                    values[:, has] >= self.rules.levels[self.rules.level_starts[columns[has]] + level]
+                )
             cells[:, columns] = codes + 0.0
         return cells
 
@@ -62,11 +64,16 @@ class Table:
 
     def bounded(self) -> "Table":
         """The same table, with every column held within its observed range."""
-        lower, upper = np.fmax(self.rules.lower, self.survey.lowest), np.fmin(self.rules.upper, self.survey.highest)
+        lower, upper = (
+            np.fmax(self.rules.lower, self.survey.lowest),
+            np.fmin(self.rules.upper, self.survey.highest),
+        )
         return replace(self, rules=replace(self.rules, lower=lower, upper=upper))
 
 
-def read_table(X: Any, data: Any = None, column_types: Mapping[Any, str] | None = None, seed: int = 0) -> Table:
+def read_table(
+    X: Any, data: Any = None, column_types: Mapping[Any, str] | None = None, seed: int = 0
+) -> Table:
     container = _open(X, "X")
     names = container.names
     if not 0 < len(names) <= MOST_COLUMNS:
@@ -83,7 +90,9 @@ def read_table(X: Any, data: Any = None, column_types: Mapping[Any, str] | None 
         background, map_rows = _match_rows(container, container.read_alike(other, np.sort(chosen)))
 
     def blocks() -> Iterator[Floats]:
-        yield from (container.numbers(rows) for rows in runs(len(container), max(256, _BLOCK_CELLS // len(names))))
+        yield from (
+            container.numbers(rows) for rows in runs(len(container), max(256, _BLOCK_CELLS // len(names)))
+        )
         if len(background):
             yield background
 
@@ -97,7 +106,9 @@ def read_table(X: Any, data: Any = None, column_types: Mapping[Any, str] | None 
 def _open(native: Any, name: str) -> Container:
     container = open_container(native, name)
     if len(container) < FEWEST_ROWS:
-        raise ValueError(f"{name} has too few rows: {len(container)}, where at least {FEWEST_ROWS} are needed")
+        raise ValueError(
+            f"{name} has too few rows: {len(container)}, where at least {FEWEST_ROWS} are needed"
+        )
     return container
 
 
@@ -107,7 +118,9 @@ def _match_rows(container: Container, background: Floats) -> tuple[Floats, Indic
     Returns the other rows, and the number of every row. Where rows repeat, a match proves nothing, and only
     a `data` that equals X row for row counts.
     """
-    multipliers = np.random.default_rng(0).integers(1 << 62, size=background.shape[1], dtype=np.uint64) * 2 + 1
+    multipliers = (
+        np.random.default_rng(0).integers(1 << 62, size=background.shape[1], dtype=np.uint64) * 2 + 1
+    )
 
     def hashes(numbers: Floats) -> np.ndarray:
         bits = np.ascontiguousarray(numbers).view(np.uint64)
