@@ -67,14 +67,9 @@ void evaluate_additive(const AdditiveModel& model, const Perturbation& moves, Ma
             reached += model.slopes(column, k) * (cells.head(size) - cell).transpose();
             continue;
           }
-          const double from = model.levels(start + Index(cell), k),
-                       levels = double(rules.level_count(column));
-          for (Index lane = 0; lane < size; ++lane) {
-            if (cells[lane] == cell) continue;
-            require(cells[lane] >= 0 && cells[lane] < levels,
-                    "a moved cell is not one of its column's levels");
+          const double from = model.levels(start + Index(cell), k);
+          for (Index lane = 0; lane < size; ++lane)
             reached[lane] += model.levels(start + Index(cells[lane]), k) - from;
-          }
         }
       }
       out.colwise() += own.row(row).transpose();

@@ -35,7 +35,7 @@ Perturbation::Perturbation(Form record_form, MatrixIn base_rows, ColumnRules col
       offsets_(base_rows.cols() + 1, 0) {
   rules.check();
   reach.check();
-  require(form >= Form::lines && form <= Form::cells, "unknown form of perturbation");
+  require(form == Form::lines || form == Form::shifts, "unknown form of perturbation");
   require(draws > 0 && draws <= (1 << 20) && reach.latents <= (Index{1} << 26) / draws,
           "the number of draws is out of range");
   require(rules.columns() == columns() && reach.first.size() == columns() && values.rows() == rows(),
@@ -49,7 +49,7 @@ Perturbation::Perturbation(Form record_form, MatrixIn base_rows, ColumnRules col
     const Index first = reach.first[column], count = reach.count[column];
     const Index size =
         form == Form::lines ? latent_starts[first + count] - latent_starts[first] : count * draws;
-    offsets_[column + 1] = offsets_[column] + size * (form == Form::cells ? 1 : rules.width(column));
+    offsets_[column + 1] = offsets_[column] + size * rules.width(column);
     if (!rules.discrete(column)) continue;
     const auto cells = base.col(column).array();
     require((cells.isNaN() || (cells >= 0 && cells < double(rules.level_count(column)))).all(),
@@ -94,10 +94,6 @@ void Perturbation::fill(Index row, Index column, double* cells, double* scratch)
   Eigen::Map<Eigen::ArrayXd> out(cells, size), moved(scratch, size), best(scratch + size, size);
   if (std::isnan(own)) {
     out = own;
-    return;
-  }
-  if (form == Form::cells) {
-    std::copy_n(values.data() + row * values.cols() + offsets_[column], size, cells);
     return;
   }
 

@@ -43,7 +43,6 @@ class Perturbation {
   enum class Form : std::int64_t {
     lines,   // values: rows x (latent coordinate, draw) steps along `directions`
     shifts,  // values: rows x (column, its coordinate, latent in reach, draw) changes
-    cells,   // values: rows x (column, latent in reach, draw) finished cells
   };
 
   // `latent_starts` cuts the latent coordinates into latents. `directions` holds, for each coordinate of each

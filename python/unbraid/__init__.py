@@ -4,7 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from unbraid.comparison import compare as compare
+    from unbraid.explainers.conditional import ConditionalExplainer as ConditionalExplainer
+    from unbraid.explainers.conditional import PermutationExplainer as PermutationExplainer
+    from unbraid.explainers.entropic import EOTExplainer as EOTExplainer
+    from unbraid.explainers.flow import FlowExplainer as FlowExplainer
     from unbraid.explainers.gaussian import OTExplainer as OTExplainer
+    from unbraid.explainers.loco import LOCOExplainer as LOCOExplainer
+    from unbraid.maps.flow.fitted import FlowMap as FlowMap
     from unbraid.result import Result as Result
     from unbraid.transport import PointCloud as PointCloud
     from unbraid.transport import sinkhorn as sinkhorn
@@ -14,6 +21,13 @@ __version__ = "0.1.0"
 # Names load on first use, so that the command line can answer --help without importing NumPy.
 _HOMES = {
     "OTExplainer": "explainers.gaussian",
+    "EOTExplainer": "explainers.entropic",
+    "FlowExplainer": "explainers.flow",
+    "ConditionalExplainer": "explainers.conditional",
+    "PermutationExplainer": "explainers.conditional",
+    "LOCOExplainer": "explainers.loco",
+    "FlowMap": "maps.flow.fitted",
+    "compare": "comparison",
     "Result": "result",
     "sinkhorn": "transport",
     "PointCloud": "transport",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -32,6 +33,11 @@ def spaced(total: int, most: int) -> Indices:
     """At most `most` positions, spread evenly."""
     count = min(total, most)
     return np.arange(count) * total // max(count, 1)
+
+
+def row_hashes(numbers: Floats) -> NDArray[np.uint64]:
+    """A fingerprint of each row."""
+    return pd.util.hash_pandas_object(pd.DataFrame(numbers + 0.0, copy=False), index=False).to_numpy()
 
 
 def seed_for(seed: int, *purpose: str | int) -> int:

@@ -75,7 +75,7 @@ class MapCheck:
     threads: int
 
     def __call__(self) -> Diagnostics | None:
-        if not self.assignments:
+        if not any(assignment.part.per_column for assignment in self.assignments):
             return None
         data = self.assignments[0].part.data
         latents, decoded = self._latents_and_decoded()
@@ -123,7 +123,7 @@ class MapCheck:
             decoded[served] = shifted(
                 decoded[served], layout.rules, np.sort(layout.columns), change[:, layout.table_order]
             )
-            if part.reach.latents == len(layout.columns):
+            if part.per_column:
                 for column, values in zip(
                     layout.columns, np.split(own, layout.latent_starts[1:-1], axis=1), strict=True
                 ):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from unbraid._core import core
@@ -38,8 +39,9 @@ class Pool:
         rows = part.data.rows if explained is None else explained
         self.numbers, self.weights, self.starts = rows.numbers, rows.weights, part.latent_starts
         self.regression: tuple[Floats, Floats] | None = None
-        latents = part.encode(rows, threads)
-        if method == "condperm" and part.reach.latents == len(part.layout.columns):
+        self.latents = latents = part.encode(rows, threads)
+        self.positions = pd.Index(rows.numbers)
+        if method == "condperm" and part.per_column:
             self.regression = _regression_on_others(part, latents, rows.weights)
             latents = self.origins(part, latents, threads)
 
@@ -77,6 +79,10 @@ class Pool:
             own = latents[:, self.starts[latent] : self.starts[latent + 1]]
             keys[latent] = own.argmax(axis=1) + np.arctan(own.max(axis=1)) / 4
         return keys
+
+    def latents_of(self, part: Part, rows: Rows, threads: int) -> Floats:
+        positions = self.positions.get_indexer(rows.numbers)
+        return self.latents[positions] if positions.min() >= 0 else part.encode(rows, threads)
 
     def origins(self, part: Part, latents: Floats, threads: int) -> Floats:
         """What a donor replaces: the latent, or under "condperm" its residual."""

@@ -24,7 +24,6 @@ class Kind(IntEnum):
 class Form(IntEnum):
     LINES = 0
     SHIFTS = 1
-    CELLS = 2
 
 
 @dataclass(frozen=True)
@@ -82,12 +81,13 @@ class Perturbation:
     values: Floats
     latent_starts: Indices = field(default_factory=lambda: np.zeros(0, np.intp))
     directions: Floats = field(default_factory=lambda: np.zeros(0))
+    numbers: Indices | None = None  # the rows of X, for an evaluator that has predicted them in advance
 
     @classmethod
     def still(cls, cells: Floats, rules: ColumnRules) -> "Perturbation":
         """The rows themselves, with nothing to move them."""
         nowhere = np.zeros(cells.shape[1], np.intp)
-        return cls(Form.CELLS, cells, rules, Reach(nowhere, nowhere, 0), 1, np.zeros((len(cells), 0)))
+        return cls(Form.SHIFTS, cells, rules, Reach(nowhere, nowhere, 0), 1, np.zeros((len(cells), 0)))
 
 
 def shifted(cells: Floats, rules: ColumnRules, columns: Indices, shifts: Floats) -> Floats:

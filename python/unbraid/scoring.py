@@ -1,7 +1,7 @@
 """The one scoring loop: draw, perturb, predict, and reduce each batch to its sums at once."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from unbraid.objective import Objective
 from unbraid.tables import Table
 
 _BATCH_NUMBERS = 1 << 19
+_RIVAL_STRIDE = 3
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Sampler:
 
     @classmethod
     def build(cls, part: Part, pool: Pool, draws: int, rows: int, seed: int, purpose: str) -> "Sampler":
-        rng = generator(seed, purpose, part.layout.columns[0], part.reach.latents)
+        rng = generator(seed, purpose, part.outputs[0], part.reach.latents)
         return cls(part, pool, Lattice.random(part.reach.latents, draws, rows, rng))
 
 
@@ -45,7 +46,7 @@ class Job:
 
     table: Table
     objective: Objective
-    averaged: bool  # SCPI
+    averaged: bool  # the loss is taken at the mean prediction, as in SCPI
     shares: Floats  # each row's weight, divided among the folds that score it
     evaluators: list[Evaluator]  # for each fold
     resamplings: list[Resampling]
@@ -66,10 +67,10 @@ class Batch:
 
 @dataclass(frozen=True)
 class Scores:
-    """Row scores for the part's columns, and weighted sums over the rows."""
+    """Row scores for the part's outputs, and weighted sums over the rows."""
 
-    of_latents: Floats
     of_features: Floats
+    of_latents: Floats
     sums: dict[str, Floats]
 
 
@@ -94,16 +95,30 @@ def score_batch(job: Job, batch: Batch, threads: int) -> Scores:
     resampling, evaluator = job.resamplings[batch.resampling], job.evaluators[batch.fold]
     rows = Rows(batch.numbers, job.table.cells(batch.numbers), job.shares[batch.numbers])
     scores = score_rows(job, evaluator, resampling.sampler, rows, threads)
-    if len(batch.redrawn):
+    if len(batch.redrawn) and resampling.sampler.part.resamples:
         again = score_rows(job, evaluator, resampling.redrawn, rows[batch.redrawn], threads)
         change = rows.weights[batch.redrawn, None] * (again.of_features - scores.of_features[batch.redrawn])
         scores.sums["monte_carlo"] = job.redraw_stride * np.square(change).sum(axis=0) / 2
+    if (rival := resampling.assignment.rival) is not None:
+        # The same draws under the rival map, so that the two differ through the maps alone.
+        sampler = replace(job.resamplings[rival].sampler, lattice=resampling.sampler.lattice)
+        some = slice(None, None, _RIVAL_STRIDE)
+        other = score_rows(job, evaluator, sampler, rows[some], threads)
+        change = np.stack(
+            [other.of_features - scores.of_features[some], other.of_latents - scores.of_latents[some]]
+        )
+        change *= rows.weights[some, None]
+        scores.sums["rival_change"], scores.sums["rival_noise"] = (
+            change.sum(axis=1),
+            np.square(change).sum(axis=1),
+        )
+        scores.sums["rival_share"] = rows.weights[some].sum(keepdims=True)
     return scores
 
 
 def score_rows(job: Job, evaluator: Evaluator, sampler: Sampler, rows: Rows, threads: int) -> Scores:
     part, pool, objective = sampler.part, sampler.pool, job.objective
-    latents = part.encode(rows, threads)
+    latents = pool.latents_of(part, rows, threads)
     donors, steps = pool.draw(sampler.lattice, rows.numbers, pool.origins(part, latents, threads), threads)
     moves, weights = part.perturb(rows, job.table.rules, latents, steps, threads)
     own, moved = map(objective.checked, evaluator(job.table, moves, threads))
@@ -133,7 +148,6 @@ def score_rows(job: Job, evaluator: Evaluator, sampler: Sampler, rows: Rows, thr
             f"loss {objective.loss.name!r} is NaN or infinite at some of the model's predictions"
         )
 
-    attributed = core.attribute(part.reach, weights, scores, threads)[:, part.layout.columns]
     sums = part.sensitivities(rows, latents, Slopes(gains, levers, tilts), threads)
     sums |= {
         "bin_sums": bin_sums,
@@ -144,4 +158,4 @@ def score_rows(job: Job, evaluator: Evaluator, sampler: Sampler, rows: Rows, thr
         else np.einsum("i,ij->j", rows.weights, weights),
         "share": rows.weights.sum(keepdims=True),
     }
-    return Scores(part.latent_scores(scores, attributed), attributed, sums)
+    return Scores(*part.attribute(weights, scores, threads), sums)

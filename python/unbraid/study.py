@@ -102,21 +102,26 @@ class Study:
             table.survey.gaps,
             movable,
             adjusters[varies[adjusters]],
+            len(table),
             self.seed,
             threads,
         )
+
+    def fit_model(self, number: int, model: Model, loss: Loss | None, X: Any, threads: int) -> Model:
+        """The model for a fold, given its training rows, predicting what the loss needs."""
+        if (train := self.folds[number].train) is not None:
+            assert self.y is not None
+            weights = self.weights[train] / self.weights[train].mean() if self.weighted else None
+            model = model.fit(X, self.y[train], weights, seed_for(self.seed, "model", number), threads)
+        at_horizon = loss is not None and loss.outcome == "survival" and loss.kernel is not Kernel.COX
+        return model.at_horizon(loss.parameter) if loss is not None and at_horizon else model
 
     def fit_fold(
         self, number: int, model: Model, loss: Loss | None, native: bool, batch_size: int | None, threads: int
     ) -> FittedFold:
         fold, table = self.folds[number], self.table
-        if fold.train is not None:
-            assert self.y is not None
-            weights = self.weights[fold.train] / self.weights[fold.train].mean() if self.weighted else None
-            seed = seed_for(self.seed, "model", number)
-            model = model.fit(table.container.take(fold.train), self.y[fold.train], weights, seed, threads)
-        if loss is not None and loss.outcome == "survival" and loss.kernel is not Kernel.COX:
-            model = model.at_horizon(loss.parameter)
+        X = None if fold.train is None else table.container.take(fold.train)
+        model = self.fit_model(number, model, loss, X, threads)
         probe = table.cells(fold.test[spaced(len(fold.test), _PROBE_ROWS)])
         expected = predict_cells(model, table, probe.copy())
         if not native:

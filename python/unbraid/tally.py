@@ -1,12 +1,13 @@
 """Gathers the batches' scores, and turns them into estimates with error rows."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from unbraid._core import core
-from unbraid.arrays import Floats, Indices, ranges
+from unbraid.arrays import Floats, Indices
+from unbraid.draws import Pool
 from unbraid.inference import Estimates
 from unbraid.maps.base import Part
 from unbraid.scoring import Batch, Job, Scores
@@ -34,124 +35,121 @@ class Design:
 
 
 class Tally:
-    def __init__(self, job: Job, design: Design) -> None:
-        self.job, self.design = job, design
-        self.of_latents, self.of_features = (
-            np.zeros((len(job.table), len(job.table.names))) for _ in range(2)
-        )
+    """Scores are kept for the features (position 0) and for their latents (position 1)."""
+
+    def __init__(self, job: Job, design: Design, width: int) -> None:
+        self.job, self.design, self.width = job, design, width
+        self.row_scores = [np.zeros((len(job.table), width)) for _ in range(2)]
         self.sums: list[dict[str, Floats]] = [{} for _ in job.resamplings]
 
     def add(self, batch: Batch, scores: Scores) -> None:
-        columns = self.job.resamplings[batch.resampling].sampler.part.layout.columns
-        whole = np.array_equal(columns, np.arange(self.of_latents.shape[1]))
-        where = batch.numbers if whole else np.ix_(batch.numbers, columns)
+        where = self._places(batch.numbers, self.job.resamplings[batch.resampling].sampler.part)
         times = self.design.times_scored[batch.numbers, None]
-        self.of_latents[where] += scores.of_latents / times
-        self.of_features[where] += scores.of_features / times
+        for total, values in zip(self.row_scores, (scores.of_features, scores.of_latents), strict=True):
+            total[where] += values / times
         sums = self.sums[batch.resampling]
         for name, value in scores.sums.items():
             sums[name] = sums[name] + value if name in sums else value
 
-    def _scored_parts(self) -> list[tuple[int, Part, dict[str, Floats]]]:
-        pairs = enumerate(zip(self.job.resamplings, self.sums, strict=True))
+    def _places(self, rows: Indices, part: Part) -> Any:
+        return rows if np.array_equal(part.outputs, np.arange(self.width)) else np.ix_(rows, part.outputs)
+
+    def _scored(self) -> list[tuple[Part, Pool, dict[str, Floats]]]:
+        samplers = (resampling.sampler for resampling in self.job.resamplings)
         return [
-            (at, resampling.sampler.part, sums)
-            for at, (resampling, sums) in pairs
+            (s.part, s.pool, sums)
+            for s, sums in zip(samplers, self.sums, strict=True)
             if sums and sums["share"] > 0
         ]
 
-    def estimates(self, kept: Indices, threads: int) -> tuple[Estimates, Estimates]:
-        """Those of the features and of the latents, for the `kept` columns."""
+    def estimates(self, kept: Indices, threads: int) -> list[Estimates]:
+        """Those of the features and of the latents, for the `kept` outputs."""
         numbers, influences = self._influences(threads)
         rows = np.flatnonzero(self.design.times_scored)
         weights = self.design.weights[rows]
         floor, leaked = self._leaks()
         both = []
-        for scores, influence in zip((self.of_features, self.of_latents), influences, strict=True):
-            if len(kept) < scores.shape[1] or len(rows) < len(scores):
+        for scores, influence, noise in zip(self.row_scores, influences, self._map_noise(), strict=True):
+            if len(kept) < self.width or len(rows) < len(scores):
                 scores, influence = scores[np.ix_(rows, kept)], influence[:, kept]
             mean = np.einsum("i,ij->j", weights, scores)
             errors = error_rows(
                 Terms(scores, self.design.units(rows), weights, mean),
                 Terms(influence, self.design.units(numbers), np.ones(len(numbers))),
-                floor[None, kept],
+                np.vstack([floor, noise])[:, kept],
                 leaked[kept],
                 self.design.cross_fitted,
                 threads,
             )
             both.append(Estimates(scores, mean, errors))
-        return both[0], both[1]
+        return both
 
-    def _influences(self, threads: int) -> tuple[Indices, tuple[Floats, Floats]]:
-        """The rows behind the maps and pools, and their weighted influence on the features and latents."""
-        parts = self._scored_parts()
-        pools = [self.job.resamplings[at].sampler.pool for at, _, _ in parts]
-        every = [part.data.rows.numbers for _, part, _ in parts] + [pool.numbers for pool in pools]
+    def _influences(self, threads: int) -> tuple[Indices, Floats]:
+        """The rows behind the maps and pools, and their weighted influence on the estimates."""
+        scored = [entry for entry in self._scored() if entry[0].resamples]
+        every = [part.data.rows.numbers for part, _, _ in scored] + [pool.numbers for _, pool, _ in scored]
         numbers = np.unique(np.concatenate([np.zeros(0, np.intp), *every]))
-        on_features, on_latents = (np.zeros((len(numbers), self.of_latents.shape[1])) for _ in range(2))
+        totals = np.zeros((2, len(numbers), self.width))
 
-        for (_, part, sums), pool in zip(parts, pools, strict=True):
-            terms = {
-                "pool": (
+        for part, pool, sums in scored:
+            terms = [
+                (
                     pool.numbers,
                     pool.weights,
                     pool.influence(sums["bin_sums"], sums["bin_weights"]),
-                    0.0,
+                    np.zeros(1),
                 )
-            }
-            if (fitted := part.influence(sums, sums["importance"], threads)) is not None:
-                shared = terms.pop("pool")[2] if np.array_equal(pool.numbers, part.data.rows.numbers) else 0.0
-                terms["map"] = (part.data.rows.numbers, part.data.rows.weights, fitted[0] + shared, fitted[1])
-            for rows, weights, influence, through_weights in terms.values():
-                attributed = _attributed(part, sums, influence, threads)
-                where = np.ix_(np.searchsorted(numbers, rows), part.layout.columns)
-                for total, values in (
-                    (on_features, attributed + through_weights),
-                    (on_latents, part.latent_scores(influence, attributed)),
-                ):
+            ]
+            if (fitted := part.influence(sums, threads)) is not None:
+                rows = part.data.rows
+                as_donors = terms.pop()[2] if np.array_equal(pool.numbers, rows.numbers) else 0
+                terms.append((rows.numbers, rows.weights, fitted[0] + as_donors, fitted[1]))
+            for own, weights, influence, through_weights in terms:
+                on_features, on_latents = part.attribute(_mean_weights(sums), influence, threads)
+                where = self._places(np.searchsorted(numbers, own), part)
+                on_latents = on_latents if part.per_column else on_latents + through_weights
+                for total, values in zip(totals, (on_features + through_weights, on_latents), strict=True):
                     total[where] += weights[:, None] * (values - np.einsum("i,ij->j", weights, values))
-        return numbers, (on_features, on_latents)
+        return numbers, totals
 
     def _leaks(self) -> tuple[Floats, Floats]:
-        """Noise in a map passes about 1/m of each latent's importance to each other one in its block.
+        """The floor under each standard error, and the share of each estimate that leaks away."""
+        scored = self._scored()
+        total = sum(np.maximum(sums["importance"], 0).sum() for _, _, sums in scored)
+        floor, leaked = np.full(self.width, _ROUNDING_FLOOR * total), np.zeros(self.width)
+        for part, _, sums in scored:
+            gained, lost = part.leaks(sums["importance"], total)
+            floor[part.outputs] += gained
+            leaked[part.outputs] += sums["share"] * lost
+        return floor, leaked
 
-        Returns what each column gains, and the share that it loses.
-        """
-        floor, leaked = np.zeros((2, self.of_latents.shape[1]))
-        total = 0.0
-        for _, part, sums in self._scored_parts():
-            importance = sums["importance"][None]
-            positive = np.maximum(
-                part.latent_scores(importance, _attributed(part, sums, importance, 1))[0], 0
-            )
-            block_of = part.layout.block_of
-            floor[part.layout.columns] += np.bincount(block_of, positive)[block_of] / part.data.size
-            total += positive.sum()
-            others = np.diff(part.layout.block_starts)[block_of] - part.layout.widths
-            leaked[part.layout.columns] += sums["share"] * np.minimum(others / part.data.size, 0.5)
-        return floor + _ROUNDING_FLOOR * total, leaked
+    def _map_noise(self) -> Floats:
+        """Error rows from the disagreement of learned maps: a jackknife over the rows that each left out."""
+        rivals = [(part, sums) for part, _, sums in self._scored() if sums.get("rival_share", 0) > 0]
+        changes, chance = np.zeros((2, 2, len(rivals), self.width))
+        for at, (part, sums) in enumerate(rivals):
+            changes[:, at, part.outputs] = sums["rival_change"] / sums["rival_share"]
+            chance[:, at, part.outputs] = sums["rival_noise"] / sums["rival_share"] ** 2
+        # Part of each disagreement is chance in the few rows that it was measured on.
+        seen = np.square(changes).sum(axis=1, keepdims=True)
+        real = np.maximum(1 - chance.sum(axis=1, keepdims=True) / np.maximum(seen, 1e-300), 0)
+        return changes * np.sqrt(real / 2) * (len(rivals) - 1) / max(len(rivals), 1)
 
     def monte_carlo_errors(self) -> Floats:
-        variance = np.zeros(self.of_latents.shape[1])
-        for _, part, sums in self._scored_parts():
-            variance[part.layout.columns] += sums.get("monte_carlo", 0)
+        variance = np.zeros(self.width)
+        for part, _, sums in self._scored():
+            variance[part.outputs] += sums.get("monte_carlo", 0)
         # A row that several folds score has the same draws in each, so their errors add up in step.
         return np.sqrt(variance * (self.design.weights @ self.design.times_scored))
 
     def mean_weights(self) -> sparse.csr_array:
-        """Features x latents, for the parts whose latents belong to columns."""
-        width = self.of_latents.shape[1]
-        weights = sparse.csr_array((width, width))
-        for _, part, sums in self._scored_parts():
-            reach, columns = part.reach, part.layout.columns
-            if reach.latents == len(columns):
-                places = np.repeat(np.arange(width), reach.count), columns[ranges(reach.first, reach.count)]
+        """Features x latents."""
+        weights = sparse.csr_array((self.width, self.width))
+        for part, _, sums in self._scored():
+            if (places := part.weight_places()) is not None:
                 weights += sparse.csr_array((sums["weights"], places), shape=weights.shape)
         return weights
 
 
-def _attributed(part: Part, sums: dict[str, Floats], values: Floats, threads: int) -> Floats:
-    """Values for the latents, passed to the part's columns by the mean weights."""
-    return core.attribute(part.reach, (sums["weights"] / sums["share"])[None], values, threads)[
-        :, part.layout.columns
-    ]
+def _mean_weights(sums: dict[str, Floats]) -> Floats:
+    return (sums["weights"] / sums["share"])[None]

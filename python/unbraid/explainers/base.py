@@ -14,7 +14,7 @@ from unbraid.diagnostics import MapCheck
 from unbraid.draws import SAMPLING_METHODS, Pool
 from unbraid.evaluators.predict import BadPrediction
 from unbraid.losses import resolve_loss
-from unbraid.maps.base import FittedMap, MapData
+from unbraid.maps.base import FittedMap, MapData, Rows
 from unbraid.models import Model, adapt
 from unbraid.objective import Objective
 from unbraid.options import one_of, whole_number
@@ -87,6 +87,7 @@ class Explainer:
     random_state: Any = 0
     progress: bool | None = None
 
+    methods: ClassVar[tuple[str, ...]] = ("cpi", "scpi")
     meaning: ClassVar[str] = (
         "A score is the loss that a feature's information saves, shared among the features that carry it. It is "
         "zero only for a feature independent of all that the model uses: a bystander correlated with a driver "
@@ -95,7 +96,7 @@ class Explainer:
 
     def __post_init__(self) -> None:
         resolve_loss(self.loss)
-        one_of("method", self.method, ("cpi", "scpi"))
+        one_of("method", self.method, self.methods)
         one_of("sampling_method", self.sampling_method, SAMPLING_METHODS)
         one_of("evaluator", self.evaluator, ("auto", "predict"))
         if self.nsamples is not None:
@@ -130,21 +131,22 @@ class Explainer:
         objective = study.objective(loss, fitted, threads)
         objective.checked(fitted[0].probe)
         data = study.map_data(threads)
-        fitted_map = self._fit_map(data, len(table)) if len(data.movable) else FittedMap([])
+        fitted_map = self._fit_map(data) if len(data.movable) else FittedMap([])
         resamplings = self._resamplings(study, fitted_map, threads)
+        width = len(fitted_map.group_names or table.names)
 
         notes = _model_notes(study, fitted) + fitted_map.notes
         try:
-            tally = self._score(study, objective, fitted, resamplings, threads)
+            tally = self._score(study, objective, fitted, resamplings, width, threads)
         except BadPrediction:
             # A linear move can leave a column's domain, as with a logarithm. Bounds would bias every other model.
-            tally = self._score(study.bounded(), objective, fitted, resamplings, threads)
+            tally = self._score(study.bounded(), objective, fitted, resamplings, width, threads)
             notes.append(
                 "the model failed on values beyond those observed, so each column was kept within its range."
             )
         return self._result(study, tally, fitted, data, fitted_map, notes, threads)
 
-    def _fit_map(self, data: MapData, explained_rows: int) -> FittedMap:
+    def _fit_map(self, data: MapData) -> FittedMap:
         raise NotImplementedError
 
     @property
@@ -190,13 +192,14 @@ class Explainer:
         objective: Objective,
         fitted: list[FittedFold],
         resamplings: list[Resampling],
+        width: int,
         threads: int,
     ) -> Tally:
         shares: Floats = study.design.weights / np.maximum(study.design.times_scored, 1)
         evaluators = [fit.evaluator for fit in fitted]
-        job = Job(study.table, objective, self.method == "scpi", shares, evaluators, resamplings)
+        job = Job(study.table, objective, self.method != "cpi", shares, evaluators, resamplings)
         batches = list(plan_batches(job, [fold.test for fold in study.folds], fitted[0].probe.shape[1]))
-        tally, scored = Tally(job, study.design), run_tasks(score_batch, job, batches, threads)
+        tally, scored = Tally(job, study.design, width), run_tasks(score_batch, job, batches, threads)
         for scores, batch in zip(
             tracked(scored, len(batches), "Scoring", self.progress), batches, strict=True
         ):
@@ -213,11 +216,12 @@ class Explainer:
         notes: list[str],
         threads: int,
     ) -> Result:
-        table, design, kept = study.table, study.design, study.reported
+        table, design, groups = study.table, study.design, fitted_map.group_names
+        kept = study.reported if groups is None else np.arange(len(groups))
         features, latents = tally.estimates(kept, threads)
         scored = np.flatnonzero(design.times_scored)
         sample = study.rows(scored, _SAMPLE_ROWS)
-        importance = np.zeros(len(table.names))
+        importance = np.zeros(tally.width)
         importance[kept] = features.values
         evaluators = {fit.evaluator.name for fit in fitted}
         settings = Settings(
@@ -237,9 +241,8 @@ class Explainer:
             seed=study.seed,
             meaning=self.meaning,
         )
-        labelled = [(at, table.container.storage[column].labels) for at, column in enumerate(kept)]
         return Result(
-            feature_names=np.array(table.names, dtype=object)[kept],
+            feature_names=np.array(groups or table.names, dtype=object)[kept],
             features=features,
             latents=latents,
             rows=scored,
@@ -248,13 +251,20 @@ class Explainer:
             evaluator=evaluators.pop() if len(evaluators) == 1 else "predict",
             settings=settings,
             notes=tuple(notes),
-            sample=Sample(
-                np.searchsorted(scored, sample.numbers),
-                table.rules.numbers(sample.cells)[:, kept],
-                {at: [str(label) for label in labels] for at, labels in labelled if labels},
-            ),
+            sample=_plot_sample(study, sample, groups),
             diagnose=MapCheck(fitted_map.assignments, sample, importance, threads),
         )
+
+
+def _plot_sample(study: Study, rows: Rows, groups: list[str] | None) -> Sample:
+    table, positions = study.table, np.searchsorted(np.flatnonzero(study.design.times_scored), rows.numbers)
+    if groups is not None:
+        return Sample(positions, np.full((len(rows), len(groups)), np.nan), {})
+    storage = [table.container.storage[column] for column in study.reported]
+    labels = {
+        at: [str(label) for label in stored.labels] for at, stored in enumerate(storage) if stored.labels
+    }
+    return Sample(positions, table.rules.numbers(rows.cells)[:, study.reported], labels)
 
 
 def _fit_fold(shared: tuple[Any, ...], number: int, threads: int) -> FittedFold:

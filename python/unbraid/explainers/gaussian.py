@@ -3,12 +3,39 @@
 from dataclasses import dataclass
 
 from unbraid.explainers.base import Explainer
-from unbraid.maps.base import Assignment, FittedMap, MapData
-from unbraid.maps.gaussian import GaussianPart
-from unbraid.maps.standardise import adjustment
+from unbraid.maps.backbone import STRUCTURES, Backbone
+from unbraid.maps.base import FittedMap, MapData
+from unbraid.options import one_of
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class OTExplainer(Explainer):
-    def _fit_map(self, data: MapData, explained_rows: int) -> FittedMap:
-        return FittedMap([Assignment(GaussianPart([data.movable], data, adjustment(data)))])
+    """Disentangled importance, with latents from whitening by the symmetric root of the correlation matrix.
+
+    It takes the options of `unbraid.explainers.base.Explainer`, and one more.
+
+    Parameters
+    ----------
+    structure : {"auto", "dense", "blocks"}
+        Use every correlation, or only a few shared factors and blocks of significant correlation. "auto" takes
+        blocks when the columns are many for the rows.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from unbraid.datasets import linear_blocks
+    >>> study = linear_blocks(random_state=0)
+    >>> table = OTExplainer(LinearRegression())(study.X, study.y).conf_int(multitest_method="holm")
+    >>> list(table.index[table.reject_null])
+    ['x0', 'x1', 'x2', 'x3', 'x4']
+    """
+
+    structure: str = "auto"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        one_of("structure", self.structure, STRUCTURES)
+
+    def _fit_map(self, data: MapData) -> FittedMap:
+        backbone = Backbone(data, self.structure)
+        return FittedMap(backbone.assignments(data.movable), backbone.notes)

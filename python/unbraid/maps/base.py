@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from unbraid._core import core
-from unbraid.arrays import Flags, Floats, Indices, seed_for
+from unbraid.arrays import Flags, Floats, Indices, ranges, seed_for
 from unbraid.maps.layout import Layout
 from unbraid.perturbation import ColumnRules, Perturbation, Reach
 
@@ -49,10 +49,11 @@ class MapData:
     gaps: Flags  # columns with a missing cell here or among the rows to explain
     movable: Indices
     adjusters: Indices
+    explained_rows: int
     seed: int
     threads: int
 
-    def subset(self, chosen: Flags) -> "MapData":
+    def subset(self, chosen: Flags | Indices) -> "MapData":
         return replace(self, rows=self.rows[chosen].normalised(), units=self.units[chosen])
 
     @property
@@ -71,8 +72,12 @@ class Slopes:
 
 
 class Part:
+    """Some columns with their latents. The defaults suit a part with one latent for each column."""
+
     layout: Layout
     data: MapData
+    per_column = True  # whether latent j belongs to the layout's column j
+    resamples = True  # whether the draws move anything
 
     @property
     def latent_starts(self) -> Indices:
@@ -81,6 +86,11 @@ class Part:
     @property
     def reach(self) -> Reach:
         return self.layout.reach
+
+    @property
+    def outputs(self) -> Indices:
+        """The features that this part adds scores to."""
+        return self.layout.columns
 
     def encode(self, rows: Rows, threads: int) -> Floats:
         """Latents with mean 0 and variance 1, rows x coordinates."""
@@ -100,19 +110,35 @@ class Part:
         """How many numbers one draw of every latent adds to a row's perturbation."""
         return int(self.latent_starts[-1])
 
-    def latent_scores(self, scores: Floats, attributed: Floats) -> Floats:
-        """Latent scores, one for each of the layout's columns."""
-        return scores
+    def attribute(self, weights: Floats, scores: Floats, threads: int) -> tuple[Floats, Floats]:
+        """Latent scores as those of the outputs: after the weights share them out, and before."""
+        shared = core.attribute(self.reach, weights, scores, threads)[:, self.layout.columns]
+        return shared, scores if self.per_column else shared
+
+    def weight_places(self) -> tuple[Indices, Indices] | None:
+        """The feature and the latent's feature for each attribution weight."""
+        reach = self.reach
+        features = np.repeat(np.arange(len(reach.count)), reach.count)
+        return (features, self.layout.columns[ranges(reach.first, reach.count)]) if self.per_column else None
 
     def sensitivities(self, rows: Rows, latents: Floats, slopes: Slopes, threads: int) -> dict[str, Floats]:
         """Sums over a batch that `influence` needs; the batches' sums are added."""
         return {}
 
-    def influence(
-        self, sums: dict[str, Floats], importance: Floats, threads: int
-    ) -> tuple[Floats, Floats] | None:
-        """Each fitting row's influence on each latent's importance, and on each column's through the weights."""
+    def influence(self, sums: dict[str, Floats], threads: int) -> tuple[Floats, Floats] | None:
+        """Each fitting row's influence on each latent's importance, and on each output's through the weights."""
         return None
+
+    def leaks(self, importance: Floats, total: float) -> tuple[Floats, Floats]:
+        """A bound on what each output gains through the map's noise, and the share that it loses.
+
+        With m rows behind the map, each latent passes up to 1/m of its importance to each other one in its
+        block, and half of that on average. `total` is the importance of all parts together.
+        """
+        layout, size = self.layout, self.data.size
+        gained = np.bincount(layout.block_of, np.maximum(importance, 0))[layout.block_of] / size
+        others = np.diff(layout.block_starts)[layout.block_of] - layout.widths
+        return gained, np.minimum(others / size, 1) / 2
 
 
 @dataclass(frozen=True)
@@ -121,10 +147,13 @@ class Assignment:
 
     part: Part
     serves: Flags | None = None
-    rival: Part | None = None  # the same part fitted on other rows; their disagreement measures their noise
+    rival: int | None = (
+        None  # the assignment with this part fitted on other rows; they disagree by their noise
+    )
 
 
 @dataclass(frozen=True)
 class FittedMap:
     assignments: list[Assignment]
     notes: list[str] = field(default_factory=list)
+    group_names: list[str] | None = None  # when the outputs are groups, not the table's columns

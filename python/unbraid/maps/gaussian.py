@@ -15,7 +15,7 @@ class GaussianPart(Part):
         self.data, self.layout = data, Layout(blocks, data.rules)
         layout = self.layout
         self.standardise = Standardiser(layout, data, covariates)
-        standard = self.standardise(data.rows)
+        self.standard = standard = self.standardise(data.rows)
         correlation = layout.products(standard * data.rows.weights[:, None], standard, data.threads)
         self.spectrum, self.basis, self.root, self.inverse, self.null = core.gaussian_roots(
             layout.block_starts, correlation, data.threads
@@ -30,7 +30,8 @@ class GaussianPart(Part):
         )[None]
 
     def encode(self, rows: Rows, threads: int) -> Floats:
-        latents = self.layout.multiply(self.standardise(rows), self.inverse, threads)
+        standard = self.standard if rows is self.data.rows else self.standardise(rows)
+        latents = self.layout.multiply(standard, self.inverse, threads)
         if (
             self.spectrum == 0
         ).any():  # without noise in the null space, a copied column would halve its score
@@ -59,7 +60,7 @@ class GaussianPart(Part):
             sums["covariates"] = self.standardise.covariates_of(rows).T @ slopes.tilts
         return sums
 
-    def influence(self, sums: dict[str, Floats], importance: Floats, threads: int) -> tuple[Floats, Floats]:
+    def influence(self, sums: dict[str, Floats], threads: int) -> tuple[Floats, Floats]:
         layout, rows = self.layout, self.data.rows
         # Within a latent, the changes to the direction, the origin and the pool cancel.
         across = layout.latent_of[layout.entry_rows] != layout.latent_of[layout.entry_columns]
@@ -67,10 +68,10 @@ class GaussianPart(Part):
             layout.block_starts,
             self.spectrum,
             self.basis,
-            self.standardise(rows),
+            self.standard,
             sums["direction"] * across,
             sums["origin"] * across,
-            (importance / self.sizes)[layout.latent_of],
+            (sums["importance"] / self.sizes)[layout.latent_of],
             threads,
         )
         if "covariates" in sums:

@@ -15,7 +15,7 @@ class Layout:
     A *block matrix* is block-diagonal over the coordinates, stored flat: block after block, row by row.
     """
 
-    def __init__(self, blocks: Sequence[Indices], rules: ColumnRules) -> None:
+    def __init__(self, blocks: Sequence[Indices] | Indices, rules: ColumnRules) -> None:
         self.blocks, self.rules = list(blocks), rules
         self.columns = np.concatenate(self.blocks)
         self.widths = rules.widths[self.columns]

@@ -34,11 +34,14 @@ def scaled(values: Floats, mean: Floats, deviation: Floats) -> Floats:
 class Projection:
     """Uncorrelated combinations of some columns, each with mean 0 and variance 1: those that explain the most."""
 
-    def __init__(self, layout: Layout, rows: Rows) -> None:
+    def __init__(self, layout: Layout, rows: Rows, covariates: tuple["Projection", ...] = ()) -> None:
         self.layout = layout
+        self.removed: list[tuple[Projection, Floats]] = []
         values = layout.coordinates(rows.cells)
         self.mean, self.deviation = moments(values, rows.weights)
-        standard = np.sqrt(rows.weights)[:, None] * self._standard(rows)
+        for covariate in covariates:
+            self.removed.append((covariate, (covariate(rows).T * rows.weights) @ self.standard(rows)))
+        standard = np.sqrt(rows.weights)[:, None] * self.standard(rows)
         if len(standard) < standard.shape[1]:
             variances, vectors = np.linalg.eigh(standard @ standard.T)
             vectors = standard.T @ vectors / np.sqrt(np.maximum(variances, 1e-300))
@@ -50,13 +53,16 @@ class Projection:
     def keep(self, count: int) -> None:
         self.variances, self.matrix = self.variances[:count], self.matrix[:, :count].copy()
 
-    def _standard(self, rows: Rows) -> Floats:
-        return np.nan_to_num(
+    def standard(self, rows: Rows) -> Floats:
+        values = np.nan_to_num(
             scaled(self.layout.coordinates(rows.cells), self.mean, self.deviation), copy=False
         )
+        for covariate, coefficients in self.removed:
+            values -= covariate(rows) @ coefficients
+        return values
 
     def __call__(self, rows: Rows) -> Floats:
-        return self._standard(rows) @ self.matrix
+        return self.standard(rows) @ self.matrix
 
 
 class Standardiser:

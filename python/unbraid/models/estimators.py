@@ -56,6 +56,8 @@ def hardened(probabilities: Floats) -> Floats:
 
 
 class Estimator(Model):
+    takes_constants = True
+
     def __init__(self, estimator: Any, method: str | None = None, labels: np.ndarray | None = None) -> None:
         self.estimator, self.method, self.labels = estimator, method, labels
         self.steps, self.final, frozen = pipelines.unwrap(estimator)

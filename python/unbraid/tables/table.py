@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unbraid.arrays import Flags, Floats, Indices, generator, runs
+from unbraid.arrays import Flags, Floats, Indices, generator, row_hashes, runs
 from unbraid.perturbation import ColumnRules
 from unbraid.tables.columns import Survey, infer_rules, stated_types
 from unbraid.tables.containers import Container, open_container
@@ -118,17 +118,11 @@ def _match_rows(container: Container, background: Floats) -> tuple[Floats, Indic
     Returns the other rows, and the number of every row. Where rows repeat, a match proves nothing, and only
     a `data` that equals X row for row counts.
     """
-    multipliers = (
-        np.random.default_rng(0).integers(1 << 62, size=background.shape[1], dtype=np.uint64) * 2 + 1
-    )
-
-    def hashes(numbers: Floats) -> np.ndarray:
-        bits = np.ascontiguousarray(numbers).view(np.uint64)
-        return ((bits ^ (bits >> np.uint64(32))) * multipliers).sum(axis=1)
-
     step = _BLOCK_CELLS // background.shape[1]
-    own = pd.Index(np.concatenate([hashes(container.numbers(rows)) for rows in runs(len(container), step)]))
-    theirs = pd.Index(hashes(background))
+    own = pd.Index(
+        np.concatenate([row_hashes(container.numbers(rows)) for rows in runs(len(container), step)])
+    )
+    theirs = pd.Index(row_hashes(background))
     numbers = np.full(len(theirs), -1)
     if own.equals(theirs):
         numbers = np.arange(len(own))

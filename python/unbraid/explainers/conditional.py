@@ -1,0 +1,62 @@
+"""Conditional and marginal permutation importance."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from unbraid.arrays import Indices
+from unbraid.explainers.grouped import GroupedExplainer
+from unbraid.maps.base import Assignment, FittedMap, MapData
+from unbraid.maps.samplers import ConditionalPart, GroupPart, MarginalPart
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class _Resampler(GroupedExplainer):
+    sampler: ClassVar[type[GroupPart]]
+
+    def _fit_map(self, data: MapData) -> FittedMap:
+        targets, names = self._targets(data.names, data.movable)
+        # One perturbation moves each column by one latent, so overlapping groups go to separate parts.
+        parts: list[tuple[set[int], dict[int, Indices]]] = []
+        for output, columns in targets.items():
+            part = next((part for part in parts if part[0].isdisjoint(columns.tolist())), None)
+            if part is None:
+                parts.append(part := (set(), {}))
+            part[0].update(columns.tolist())
+            part[1][output] = columns
+        return FittedMap([Assignment(self.sampler(groups, data)) for _, groups in parts], group_names=names)
+
+
+class ConditionalExplainer(_Resampler):
+    """Is a feature needed, given the rest? Redraws it from its distribution given the other features.
+
+    It takes the options of `unbraid.explainers.grouped.GroupedExplainer`. The sampler is linear in the other
+    columns, so dependence beyond that is not conditioned on.
+
+    Examples
+    --------
+    >>> from unbraid.datasets import linear_blocks
+    >>> study = linear_blocks(d=5, random_state=0)
+    >>> ConditionalExplainer(study.model, cv="prefit")(study.X, study.y).conf_int().reject_null.tolist()
+    [True, True, False, False, False]
+    """
+
+    sampler = ConditionalPart
+    meaning = (
+        "A score is the loss that a feature saves beyond all the others. It is zero for a feature that the others "
+        "make redundant, so two near-copies of a driver both score about zero. To ask which features carry "
+        "signal, use OTExplainer."
+    )
+
+
+class PermutationExplainer(_Resampler):
+    """How much does the model lean on a feature? Redraws it without regard to the other features.
+
+    It takes the options of `unbraid.explainers.grouped.GroupedExplainer`. Under CPI a score is half of the
+    classical permutation importance, which puts it on the scale of the other explainers.
+    """
+
+    sampler = MarginalPart
+    meaning = (
+        "A score is how much this model leans on a feature, and is zero for one that it ignores. With correlated "
+        "features the model is scored on rows unlike any real ones, so the score describes the model, not the data."
+    )

@@ -1,0 +1,121 @@
+"""Leave one covariate out: refit the model without each feature."""
+
+from dataclasses import dataclass, replace
+from typing import ClassVar
+
+import numpy as np
+
+from unbraid.arrays import Floats, Indices, generator
+from unbraid.evaluators import Evaluator, predict_cells
+from unbraid.explainers.grouped import GroupedExplainer
+from unbraid.losses import Loss, resolve_loss
+from unbraid.maps.base import Assignment, FittedMap, MapData, Rows
+from unbraid.maps.samplers import GroupPart
+from unbraid.models import Model
+from unbraid.perturbation import ColumnRules, Perturbation
+from unbraid.progress import tracked
+from unbraid.study import FittedFold, Study
+from unbraid.tables import Table
+from unbraid.tasks import run_tasks
+
+
+class _LeftOut(GroupPart):
+    """Moves nothing: its lanes differ in the model that predicts them."""
+
+    resamples = False
+
+    def encode(self, rows: Rows, threads: int) -> Floats:
+        return np.zeros((len(rows), len(self.columns)))
+
+    def perturb(
+        self, rows: Rows, rules: ColumnRules, latents: Floats, steps: Floats, threads: int
+    ) -> tuple[Perturbation, Floats]:
+        return replace(Perturbation.still(rows.cells, rules), numbers=rows.numbers), np.ones(
+            (1, len(self.groups))
+        )
+
+
+@dataclass(frozen=True)
+class _Refits:
+    """The full model, with the reduced models' predictions for a fold as its lanes."""
+
+    full: Evaluator
+    test: Indices
+    reduced: Floats  # rows x outputs x groups
+    name: str = "predict"
+
+    def __call__(self, table: Table, moves: Perturbation, threads: int) -> tuple[Floats, Floats]:
+        own, moved = self.full(table, moves, threads)
+        return own, moved if moves.numbers is None else self.reduced[
+            np.searchsorted(self.test, moves.numbers), ..., None
+        ]
+
+
+def _predict_without(
+    shared: tuple[Study, Model, Loss | None], task: tuple[int, Indices], threads: int
+) -> Floats:
+    """The columns stay, emptied of information, because a pipeline or formula asks for them by name."""
+    (study, model, loss), (number, columns) = shared, task
+    fold, table = study.folds[number], study.table
+    assert fold.train is not None
+    train, test = table.cells(fold.train), table.cells(fold.test)
+    if model.takes_constants:
+        train[:, columns] = test[:, columns] = np.nan_to_num(np.fmin.reduce(train[:, columns]))
+    else:
+        rng = generator(study.seed, "left out", number)
+        test[:, columns] = rng.choice(train[:, columns], len(test))
+        train[:, columns] = rng.permutation(train[:, columns])
+    return predict_cells(study.fit_model(number, model, loss, table.rebuild(train), threads), table, test)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class LOCOExplainer(GroupedExplainer):
+    """Is a feature needed, given the rest? Refits the model without it in each fold, in parallel.
+
+    It takes the options of `unbraid.explainers.grouped.GroupedExplainer`, except those that concern draws.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> from unbraid.datasets import linear_blocks
+    >>> study = linear_blocks(1000, d=3, random_state=0)
+    >>> LOCOExplainer(LinearRegression())(study.X, study.y).conf_int().reject_null.tolist()
+    [True, True, False]
+    """
+
+    method: str = "loco"
+    nsamples: int | None = 1
+    methods: ClassVar[tuple[str, ...]] = ("loco",)
+    meaning: ClassVar[str] = (
+        "A score is the loss that returns when the model is refitted without a feature. It is zero for a feature "
+        "that the others can replace, so two near-copies of a driver both score about zero. To ask which features "
+        "carry signal, use OTExplainer."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.nsamples != 1 or self.sampling_method != "resample" or self.data is not None:
+            raise ValueError("LOCOExplainer draws nothing, so it takes no nsamples, sampling_method or data")
+
+    def _fit_folds(self, study: Study, model: Model, threads: int) -> list[FittedFold]:
+        if study.folds[0].train is None:
+            raise ValueError(
+                "LOCOExplainer refits the model, so it needs y and an estimator, and cannot use cv='prefit'"
+            )
+        fitted = super()._fit_folds(study, model, threads)
+        targets = self._targets(study.table.names, study.map_data(threads).movable)[0]
+        tasks = [(number, columns) for number in range(len(fitted)) for columns in targets.values()]
+        refits = run_tasks(
+            _predict_without, (study, model, resolve_loss(self.loss)), tasks, threads, spread=True
+        )
+        predictions = list(tracked(refits, len(tasks), "Refitting", self.progress))
+        for number, (fold, fit) in enumerate(zip(study.folds, fitted, strict=True) if targets else ()):
+            reduced = np.stack(predictions[number * len(targets) : (number + 1) * len(targets)], axis=2)
+            fitted[number] = replace(
+                fit, evaluator=_Refits(fit.evaluator, fold.test, reduced), why_predict=None
+            )
+        return fitted
+
+    def _fit_map(self, data: MapData) -> FittedMap:
+        targets, names = self._targets(data.names, data.movable)
+        return FittedMap([Assignment(_LeftOut(targets, data))] if targets else [], group_names=names)

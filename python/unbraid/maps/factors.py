@@ -1,0 +1,69 @@
+"""The few factors that run through a wide table, as latents of their own."""
+
+import numpy as np
+
+from unbraid.arrays import Floats
+from unbraid.maps.base import MapData, Part, Rows
+from unbraid.maps.standardise import Projection
+from unbraid.perturbation import ColumnRules, Form, Perturbation, Reach
+
+_MOST_FACTORS = 12
+
+
+def count_factors(variances: Floats, rows: int, width: int, widest_block: int) -> int:
+    """Principal components that stand clear of the next, and are too large for noise or for one block."""
+    leading = variances[: min(_MOST_FACTORS, rows // 10) + 1]
+    large = leading[:-1] > max(2 * (1 + np.sqrt(width / rows)) ** 2, widest_block)
+    return int(np.flatnonzero(large & (leading[:-1] > 1.5 * leading[1:])).max(initial=-1)) + 1
+
+
+class FactorPart(Part):
+    """A factor's importance goes to the columns, and to their latents, in proportion to their squared loadings."""
+
+    per_column = False
+
+    def __init__(self, factors: Projection, data: MapData) -> None:
+        self.factors, self.layout, self.data = factors, factors.layout, data
+        self.loadings = factors.matrix * factors.variances  # coordinates x factors
+        self.weights = self.layout.by_latent(self.loadings.T**2).T / factors.variances
+        count = np.zeros(len(data.names), np.intp)
+        count[self.layout.columns] = len(factors.variances)
+        self._reach = Reach(np.zeros_like(count), count, len(factors.variances))
+
+    @property
+    def latent_starts(self) -> np.ndarray:
+        return np.arange(self.reach.latents + 1)
+
+    @property
+    def reach(self) -> Reach:
+        return self._reach
+
+    def encode(self, rows: Rows, threads: int) -> Floats:
+        return self.factors(rows)
+
+    def decode(self, rows: Rows, latents: Floats, threads: int) -> Floats:
+        return latents @ self.loadings.T * self.factors.deviation
+
+    def perturb(
+        self, rows: Rows, rules: ColumnRules, latents: Floats, steps: Floats, threads: int
+    ) -> tuple[Perturbation, Floats]:
+        directions = self.loadings * self.factors.deviation[:, None]
+        draws, starts = steps.shape[2], self.latent_starts
+        moves = Perturbation(
+            Form.LINES, rows.cells, rules, self.reach, draws, steps, starts, directions.ravel()
+        )
+        return moves, self.weights.reshape(1, -1)
+
+    def influence(self, sums: dict[str, Floats], threads: int) -> tuple[Floats, Floats]:
+        """Through the loadings, each of which is a regression coefficient on its factor."""
+        scores = self.factors(self.data.rows)
+        residuals = self.factors.standard(self.data.rows) - scores @ self.loadings.T
+        residuals *= 2 * (scores * sums["importance"] / self.factors.variances) @ self.loadings.T
+        return np.zeros_like(scores), self.layout.by_latent(residuals)
+
+    def leaks(self, importance: Floats, total: float) -> tuple[Floats, Floats]:
+        """A factor's root importance is a regression coefficient too, with a variance of up to total / m."""
+        noise = total / self.data.size
+        return self.weights @ (noise + 2 * np.sqrt(noise * np.maximum(importance, 0))), np.zeros(
+            len(self.outputs)
+        )

@@ -1,0 +1,1 @@
+"""The flow map. Only `field`, `solver`, `training` and `part` import torch."""

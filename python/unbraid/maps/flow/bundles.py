@@ -1,0 +1,31 @@
+"""Blocks of about the same width, padded to one size so that their networks run together."""
+
+import numpy as np
+
+from unbraid.arrays import Floats, Indices
+from unbraid.maps.layout import Layout
+
+_WIDTH_CLASSES = (2, 3, 5, 8, 12, 18, 27, 40, 60)
+
+
+class Bundle:
+    def __init__(self, layout: Layout, blocks: Indices) -> None:
+        self.blocks = blocks
+        first, widths = layout.block_starts[blocks], np.diff(layout.block_starts)[blocks]
+        self.live = np.arange(widths.max()) < widths[:, None]  # blocks x coordinates
+        self.coordinates = np.where(self.live, first[:, None] + np.arange(widths.max()), first[:, None])
+        owner = layout.latent_of[self.coordinates] - layout.latent_of[first][:, None]
+        self.moves = (owner[:, None] == np.arange(owner.max() + 1)[:, None]) & self.live[:, None]
+
+    def gather(self, values: Floats) -> Floats:
+        """From rows x coordinates x ... to blocks x rows x ... x padded coordinates."""
+        padded = np.moveaxis(values, 1, -1)[..., self.coordinates] * self.live
+        return np.moveaxis(padded, -2, 0)
+
+    def scatter(self, padded: np.ndarray, values: Floats) -> None:
+        values[:, self.coordinates[self.live]] = padded.transpose(1, 0, 2)[:, self.live]
+
+
+def bundles_of(layout: Layout) -> list[Bundle]:
+    classes = np.searchsorted(_WIDTH_CLASSES, np.diff(layout.block_starts))
+    return [Bundle(layout, np.flatnonzero(classes == size)) for size in np.unique(classes)]

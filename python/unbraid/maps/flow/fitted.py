@@ -1,0 +1,161 @@
+"""A trained flow map, which can be reused, saved and loaded."""
+
+import os
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from unbraid.archive import read_archive, write_archive
+from unbraid.arrays import Indices, row_hashes, seed_for
+from unbraid.maps.backbone import Backbone
+from unbraid.maps.base import FittedMap, MapData
+from unbraid.maps.flow.bundles import bundles_of
+from unbraid.maps.gaussian import GaussianPart
+from unbraid.maps.learned import FEWEST_UNITS, MEMBERS, random_folds, with_members
+
+_KIND, _VERSION = "flow map", 1
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FlowMap:
+    """Dependence blocks and their trained networks, from `FlowExplainer.fit_map`.
+
+    It holds no rows. Scaling, whitening and the pool of draws are cheap, and come from the rows of each call.
+
+    Attributes
+    ----------
+    feature_names : tuple of str
+    blocks : tuple of tuple of int
+        The columns that each flow acts on. Gaussian OT maps the rest.
+    """
+
+    feature_names: tuple[str, ...]
+    blocks: tuple[tuple[int, ...], ...]
+    widths: tuple[int, ...]  # coordinates of each column in the blocks
+    networks: tuple[dict[str, np.ndarray], ...]  # for each bundle: members x blocks x ...
+    fingerprints: np.ndarray  # of the training rows, so that a row is served by the member that left it out
+    folds: Indices
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return f"<unbraid.FlowMap: {len(self.blocks)} blocks among {len(self.feature_names)} features>"
+
+    @classmethod
+    def train(cls, backbone: Backbone, blocks: list[Indices], device: str) -> "FlowMap":
+        data, networks = backbone.data, []
+        folds = random_folds(data)
+        if blocks:
+            from unbraid.maps.flow.training import train
+
+            whitenings = _whitenings(backbone, blocks, folds)
+            whitened = [whitening.encode(data.rows, data.threads) for whitening in whitenings]
+            for number, bundle in enumerate(bundles_of(whitenings[0].layout)):
+                rows, seed = [bundle.gather(each) for each in whitened], seed_for(data.seed, "flow", number)
+                networks.append(train(rows, data.rows.weights, folds, bundle.live, seed, device))
+        listed = tuple(tuple(block.tolist()) for block in blocks)
+        fingerprints = row_hashes(data.rows.cells) if blocks else np.zeros(0, np.uint64)
+        widths, notes = _widths(data, listed), tuple(backbone.notes)
+        return cls(
+            tuple(data.names),
+            listed,
+            widths,
+            tuple(networks),
+            fingerprints,
+            folds[: len(fingerprints)],
+            notes,
+        )
+
+    def apply(self, backbone: Backbone, share: bool, device: str) -> FittedMap:
+        data = backbone.data
+        self._check(data)
+        backbone.notes[:] = self.notes
+        folds = random_folds(data)
+        if not self.blocks:
+            return with_members(backbone, [], folds)
+        from unbraid.maps.flow.part import FlowPart
+
+        fingerprints = row_hashes(data.rows.cells)
+        if np.array_equal(fingerprints, self.fingerprints):
+            folds = self.folds
+        else:
+            distinct, first = np.unique(self.fingerprints, return_index=True)
+            seen = pd.Index(distinct).get_indexer(fingerprints)
+            known = np.where(seen < 0, folds, self.folds[first[seen]])
+            folds = known if len(np.unique(known)) == MEMBERS else folds
+        members = [
+            FlowPart(
+                whitening,
+                [{name: value[member] for name, value in each.items()} for each in self.networks],
+                share,
+                device,
+            )
+            for member, whitening in enumerate(_whitenings(backbone, list(map(np.array, self.blocks)), folds))
+        ]
+        return with_members(backbone, members, folds)
+
+    def _check(self, data: MapData) -> None:
+        if tuple(data.names) != self.feature_names:
+            raise ValueError("the map was fitted on other columns, or on these in another order")
+        for column, width in zip(
+            [column for block in self.blocks for column in block], self.widths, strict=True
+        ):
+            if column not in data.movable or data.rules.widths[column] != width:
+                raise ValueError(
+                    f"column {data.names[column]!r} is now constant, held fixed or has other levels than the map's"
+                )
+        if self.blocks and data.units.max() + 1 < FEWEST_UNITS:
+            raise ValueError(f"a flow needs at least {FEWEST_UNITS} rows or clusters; pass more as data")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the map to one file, atomically and without pickle."""
+        meta = {name: getattr(self, name) for name in ("feature_names", "blocks", "widths", "notes")}
+        arrays = {
+            f"{bundle}.{name}": value
+            for bundle, each in enumerate(self.networks)
+            for name, value in each.items()
+        }
+        write_archive(
+            path,
+            _KIND,
+            _VERSION,
+            meta | {"bundles": len(self.networks)},
+            arrays | {"fingerprints": self.fingerprints, "folds": self.folds},
+        )
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "FlowMap":
+        """Reads a map that `save` wrote."""
+        _, meta, arrays = read_archive(path, _KIND, _VERSION)
+        try:
+            networks = tuple(
+                {
+                    name.partition(".")[2]: value
+                    for name, value in arrays.items()
+                    if name.startswith(f"{bundle}.")
+                }
+                for bundle in range(meta["bundles"])
+            )
+            names, blocks = tuple(meta["feature_names"]), tuple(map(tuple, meta["blocks"]))
+            return cls(
+                names,
+                blocks,
+                tuple(meta["widths"]),
+                networks,
+                arrays["fingerprints"],
+                arrays["folds"],
+                tuple(meta["notes"]),
+            )
+        except (KeyError, TypeError) as error:
+            raise ValueError(f"{os.fspath(path)} is a damaged flow map: {error}") from error
+
+
+def _whitenings(backbone: Backbone, blocks: list[Indices], folds: Indices) -> list[GaussianPart]:
+    return [
+        GaussianPart(blocks, backbone.data.subset(folds != member), backbone.covariates)
+        for member in range(MEMBERS)
+    ]
+
+
+def _widths(data: MapData, blocks: tuple[tuple[int, ...], ...]) -> tuple[int, ...]:
+    return tuple(int(data.rules.widths[column]) for block in blocks for column in block)

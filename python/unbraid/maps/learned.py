@@ -1,0 +1,111 @@
+"""What flows and couplings share: which blocks need them, and cross-fitting, since both can overfit."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from scipy import sparse
+
+from unbraid.arrays import Floats, Indices, generator, ranges
+from unbraid.maps.backbone import Backbone
+from unbraid.maps.base import Assignment, FittedMap, MapData, Part
+from unbraid.maps.dependence import connected_blocks, dependent_pairs
+from unbraid.maps.gaussian import GaussianPart
+from unbraid.maps.layout import Layout
+
+MEMBERS = 3  # each is fitted without one fold of the rows, and serves that fold
+FEWEST_UNITS = 30
+_MOST_COORDINATES = 400
+
+
+def curved_blocks(backbone: Backbone, fits: Callable[[Indices], bool], kind: str) -> list[Indices]:
+    """The dependence blocks that whitening leaves dependent, as far as `fits` allows.
+
+    A non-linear map over independent columns would invent dependence between them, so it never gets any.
+    """
+    data = backbone.data
+    if data.units.max() + 1 < FEWEST_UNITS:
+        backbone.notes.append(
+            f"a {kind} needs at least {FEWEST_UNITS} rows or clusters, so the map is Gaussian OT."
+        )
+        return []
+    layout = backbone.alone(data.movable)
+    edges = dependent_pairs(
+        backbone.standardised(layout), layout, data, degree=4 if layout.width <= 1000 else 2
+    )
+    widest = None if backbone.dense else backbone.widest_block
+    blocks = [block for block in connected_blocks(edges, layout, widest) if len(block) > 1]
+    strengths = _left_by_whitening(blocks, backbone) if blocks else np.zeros(0)
+
+    chosen, refused, room = [], [], _MOST_COORDINATES
+    for position in np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths)]:
+        block = blocks[position]
+        width = data.rules.widths[block].sum()
+        if fits(block) and width <= room:
+            chosen.append(block)
+            room -= width
+        else:
+            refused.append(block)
+    if refused:
+        names = [data.names[column] for block in refused for column in block]
+        backbone.notes.append(
+            f"{len(names):,} columns ({', '.join(names[:3])}, ...) are dependent beyond correlation, but in blocks "
+            f"too large for a {kind} on {len(data.rows):,} rows; Gaussian OT maps them."
+        )
+    elif not chosen:
+        backbone.notes.append("no dependence was found beyond correlation, so the map is Gaussian OT.")
+    return sorted(chosen, key=lambda block: block[0])
+
+
+def _left_by_whitening(blocks: list[Indices], backbone: Backbone) -> Floats:
+    data = backbone.data
+    whitening = GaussianPart(blocks, data, backbone.covariates)
+    layout = whitening.layout
+    edges = dependent_pairs(
+        whitening.encode(data.rows, data.threads), layout, data, degree=4, within_blocks=True
+    )
+    strengths = np.zeros(len(blocks))
+    np.maximum.at(strengths, layout.block_of[edges.first], edges.strength)
+    return strengths
+
+
+def random_folds(data: MapData) -> Indices:
+    """The member that leaves out each of the map's rows. A cluster stays together."""
+    return (generator(data.seed, "members").permutation(data.units.max() + 1) % MEMBERS)[data.units]
+
+
+def with_members(backbone: Backbone, members: Sequence[Part], folds: Indices) -> FittedMap:
+    """The whole map: `members` for their columns, and the backbone for the rest."""
+    data = backbone.data
+    assignments = backbone.assignments(
+        np.setdiff1d(data.movable, members[0].layout.columns if members else [])
+    )
+    serving = np.arange(data.explained_rows) % MEMBERS
+    explained = data.rows.numbers < data.explained_rows
+    serving[data.rows.numbers[explained]] = folds[explained]
+    learned = [
+        Assignment(part, serving == member, rival=len(assignments) + (member + 1) % MEMBERS)
+        for member, part in enumerate(members)
+    ]
+    return FittedMap([*assignments, *learned], backbone.notes)
+
+
+class Sensitivities:
+    """The (coordinate, latent in its block) pairs of a layout, in the order of a perturbation's shifts."""
+
+    def __init__(self, layout: Layout) -> None:
+        columns = layout.columns[layout.latent_of[layout.table_order]]
+        first, count = layout.reach.first[columns], layout.reach.count[columns]
+        self.coordinate, self.latent = np.repeat(layout.table_order, count), ranges(first, count)
+        self.own = layout.latent_of[self.coordinate] == self.latent
+        every = np.arange(len(self.latent))
+        self._by_latent = sparse.csr_array((np.ones(len(every)), (every, self.latent)))
+        self._by_pair = sparse.csr_array(
+            (np.ones(len(every)), (every, layout.pair_of(self.coordinate, self.latent)))
+        )
+
+    def weights(self, squares: Floats, share: bool) -> Floats:
+        """Attribution weights from squared sensitivities (rows x pairs). With `share`, a latent's sum to 1."""
+        if share:
+            squares = squares + 1e-12 * self.own  # a latent that moved nothing keeps its own score
+            squares /= (squares @ self._by_latent)[:, self.latent]
+        return squares @ self._by_pair
