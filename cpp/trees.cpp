@@ -5,6 +5,7 @@
 #include "trees.hpp"
 
 #include <cmath>
+#include <limits>
 #include <memory>
 
 #include "packet.hpp"
@@ -15,9 +16,18 @@ namespace {
 constexpr std::uint32_t kAll = 0xFF;
 constexpr Index kBatch = 512;  // strays that descend together: enough to hide latency, few enough for L1
 
-struct Stray {
-  std::int32_t node;
-  std::uint32_t lanes;  // packet << 8 | mask
+// Strays, each a node and (packet << 8 | mask).
+struct Strays {
+  explicit Strays(Index capacity) : nodes(capacity + kPacket), lanes(capacity + kPacket) {}
+
+  // Appends those of `from`'s eight strays at `first` that `chosen` picks.
+  Index take(Index end, const Strays& from, Index first, std::uint32_t chosen) {
+    compress(from.nodes.data() + first, chosen, nodes.data() + end);
+    compress(from.lanes.data() + first, chosen, lanes.data() + end);
+    return end + kSetBits.count[chosen];
+  }
+
+  Eigen::Array<std::int32_t, Eigen::Dynamic, 1> nodes, lanes;
 };
 
 // Where a column's packets lie. One more packet, of the row's own cell, serves the latents out of reach.
@@ -43,9 +53,10 @@ class Walker {
         on_path_(packets_),
         own_values_(forest.roots.size() * forest.width),
         changes_(packets_ * outputs_ * kPacket),
-        strays_(kPacket * (kBatch + packets_ + 1)),
-        next_strays_(strays_.size()),
-        landed_(strays_.size()) {
+        differences_(kPacket * (kBatch + packets_)),
+        found_(2 * kPacket * (kBatch + packets_)),
+        descending_(kPacket * (kBatch + packets_)),
+        landed_(kPacket * (kBatch + packets_)) {
     Index cells = 0, bounds = 0;
     for (const Index column : forest.columns) {
       const Index count = moves.reach.count[column] * per_latent_;
@@ -55,7 +66,7 @@ class Walker {
       bounds += 2 * kPacket * whole_packets(count);
       dense_ = dense_ && count == packets_;
     }
-    require(packets_ < (1 << 24) && cells < (1 << 28), "too many draws for the tree evaluator");
+    require(packets_ * outputs_ < (1 << 23) && cells < (1 << 28), "too many draws for the tree evaluator");
     cells_.resize(cells * kPacket);
     bounds_.resize(bounds);
     for (int mask = 0; mask < 16; ++mask)
@@ -143,36 +154,25 @@ class Walker {
     return (left & ~slot.missing) | (route.missing_left & slot.missing);
   }
 
-  // Both lists are written and at most one count advances, which spares an unpredictable branch.
-  struct Lists {
-    Stray *descending, *landed;
-    void add(std::int32_t node, std::uint32_t lanes) {
-      const bool any = (lanes & kAll) != 0, leaf = node < 0;
-      *descending = *landed = {node, lanes};
-      descending += any & !leaf;
-      landed += any & leaf;
-    }
-  };
-
   template <bool Plain>
   void walk() {
-    Lists lists{strays_.data(), landed_.data()};
+    Index found = 0;
     for (std::size_t tree = 0; tree < forest_.roots.size(); ++tree) {
       std::fill(on_path_.begin(), on_path_.end(), kAll);
       std::int32_t node = forest_.roots[tree];
-      while (node >= 0) node = leave_path<Plain>(node, lists);
+      while (node >= 0) node = leave_path<Plain>(node, found);
       std::copy_n(forest_.leaf_values.data() + ~node * forest_.width, forest_.width,
                   own_values_.data() + tree * forest_.width);
-      const Index waiting = (lists.descending - strays_.data()) + (lists.landed - landed_.data());
-      if (waiting < kBatch && tree + 1 < forest_.roots.size()) continue;
-      descend<Plain>(lists);
-      lists = {strays_.data(), landed_.data()};
+      if (found < kBatch && tree + 1 < forest_.roots.size()) continue;
+      descend<Plain>(found);
+      found = 0;
     }
   }
 
   // Sends off the lanes that part from the row at this split, and returns the row's next node.
   template <bool Plain>
-  std::int32_t leave_path(std::int32_t node, Lists& lists) {
+  std::int32_t leave_path(std::int32_t node, Index& found) {
+    if (found + packets_ > found_.nodes.size() - kPacket) found = without_empty(found);
     const auto split = splits_[node];
     const Slot slot = slots_[split.slot];
     const Cell own = own_cells_[split.slot];
@@ -187,59 +187,86 @@ class Walker {
     for (std::uint32_t start = 0; start < padded; start += 64) {
       std::uint64_t crossing = 0;
       for (std::uint32_t at = start; at < std::min(padded, start + 64); at += kPacket) {
-        const std::uint32_t found =
+        const std::uint32_t bits =
             set < 0 ? at_most(nearest + at, split.threshold) ^ flip
                     : (at_most(highest + at, own) ^ kAll) | at_most(highest + padded + at, own - 1);
-        crossing |= std::uint64_t(found) << (at - start);
+        crossing |= std::uint64_t(bits) << (at - start);
       }
       if (slot.count - start < 64) crossing &= (std::uint64_t{1} << (slot.count - start)) - 1;
       for (; crossing; crossing &= crossing - 1) {
         const std::uint32_t packet = slot.first + start + lowest_bit(crossing);
         const std::uint32_t mask = (lanes_left<Plain>(node, packet) ^ flip) & on_path_[packet];
         on_path_[packet] ^= std::uint16_t(mask);
-        lists.add(other, packet << 8 | mask);
+        found_.nodes[found] = other;
+        found_.lanes[found] = std::int32_t(packet << 8 | mask);
+        ++found;
       }
     }
     return splits_[node].child[right];
   }
 
-  template <bool Plain>
-  void descend(Lists lists) {
-    Stray *level = strays_.data(), *spare = next_strays_.data();
-    for (; lists.descending != level; std::swap(level, spare)) {
-      const Stray* const end = lists.descending;
-      lists.descending = spare;
-      for (const Stray* at = level; at != end; ++at) {
-        const Stray stray = *at;
-        const std::uint32_t left = lanes_left<Plain>(stray.node, stray.lanes >> 8);
-        const std::int32_t left_child = splits_[stray.node].child[0],
-                           right_child = splits_[stray.node].child[1];
-        lists.add(left_child, stray.lanes & (left | ~kAll));
-        lists.add(right_child, stray.lanes & ~left);
-      }
+  // A deep tree can leave more empty strays than the list holds.
+  Index without_empty(Index found) {
+    Index kept = 0;
+    for (Index at = 0; at < found; ++at) {
+      found_.nodes[kept] = found_.nodes[at];
+      found_.lanes[kept] = found_.lanes[at];
+      kept += (found_.lanes[at] & kAll) != 0;
     }
-    if (outputs_ == 1 && forest_.width == 1)
-      settle<true>(lists.landed);
-    else
-      settle<false>(lists.landed);
+    return kept;
   }
 
-  template <bool OneOutput>
-  void settle(const Stray* end) {
+  // Comparing and sorting are separate passes. Where the processor may not run a load ahead of a store whose
+  // address is unknown, as in many virtual machines, one pass would wait out every comparison.
+  template <bool Plain>
+  void descend(Index found) {
+    Index landed = 0;
+    while (found > 0) {
+      Index descending = 0;
+      found_.lanes.segment<kPacket>(found) = 0;
+      for (Index at = 0; at < found; at += kPacket) {
+        const std::uint32_t live = having(found_.lanes.data() + at, kAll);
+        const std::uint32_t leaves =
+            having(found_.nodes.data() + at, std::numeric_limits<std::int32_t>::min());
+        descending = descending_.take(descending, found_, at, live & ~leaves);
+        landed = landed_.take(landed, found_, at, live & leaves);
+      }
+      for (Index at = 0; at < descending; ++at) {
+        const std::int32_t node = descending_.nodes[at], lanes = descending_.lanes[at];
+        const std::int32_t going_left = lanes & std::int32_t(lanes_left<Plain>(node, lanes >> 8));
+        std::copy_n(splits_[node].child, 2, &found_.nodes[2 * at]);
+        found_.lanes[2 * at] = (lanes & ~std::int32_t(kAll)) | going_left;
+        found_.lanes[2 * at + 1] = lanes ^ going_left;
+      }
+      found = 2 * descending;
+    }
+    settle(landed);
+  }
+
+  // Adds each landed stray's change to its lanes. Looking up and adding are separate passes, as in `descend`.
+  void settle(Index landed) {
     using Four = Eigen::Array4d;
-    const Index width = OneOutput ? 1 : forest_.width, stride = packets_ * kPacket;
+    const Index width = forest_.width, stride = packets_ * kPacket;
     const double *leaf_values = forest_.leaf_values.data(), *own_values = own_values_.data();
-    const std::int32_t* leaf_tree = forest_.leaf_tree.data();
-    double* const changes = changes_.data();
-    for (const Stray* at = landed_.data(); at != end; ++at) {
-      const Index leaf = ~at->node, tree = leaf_tree[leaf];
-      const Four low = spread_[at->lanes & 15], high = spread_[(at->lanes >> 4) & 15];
-      double* to =
-          changes + (at->lanes >> 8) * kPacket + (OneOutput ? 0 : forest_.first_output[tree] * stride);
-      for (Index k = 0; k < width; ++k, to += stride) {
-        const double change = leaf_values[leaf * width + k] - own_values[tree * width + k];
-        Four::Map(to) += change * low;
-        Four::Map(to + 4) += change * high;
+    const std::int32_t *leaf_tree = forest_.leaf_tree.data(), *leaves = landed_.nodes.data();
+    std::int32_t* lanes = landed_.lanes.data();
+    if (outputs_ > width)  // each tree has an output of its own
+      for (Index at = 0; at < landed; ++at)
+        lanes[at] += std::int32_t(forest_.first_output[leaf_tree[~leaves[at]]] * packets_ << 8);
+    double* const differences = differences_.data();
+    for (Index k = 0; k < width; ++k) {
+      for (Index at = 0; at < landed; ++at)
+        differences[at] =
+            leaf_values[~leaves[at] * width + k] - own_values[leaf_tree[~leaves[at]] * width + k];
+      double* const changes = changes_.data() + k * stride;
+      for (Index at = 0; at < landed; ++at) {
+        const std::int32_t stray = lanes[at];
+        const double difference = differences[at];
+        double* to = changes + (stray >> 8) * kPacket;
+        const Four low = Four::Map(to) + difference * spread_[stray & 15];
+        const Four high = Four::Map(to + 4) + difference * spread_[stray >> 4 & 15];
+        Four::Map(to) = low;
+        Four::Map(to + 4) = high;
       }
     }
   }
@@ -256,7 +283,8 @@ class Walker {
   std::vector<std::uint16_t> on_path_;  // not bytes, since a byte store could alias anything
   std::vector<double> own_values_;
   Eigen::ArrayXd changes_;  // (output, packet, lane)
-  std::vector<Stray> strays_, next_strays_, landed_;
+  Eigen::ArrayXd differences_;
+  Strays found_, descending_, landed_;
   Eigen::Array4d spread_[16];  // a four-bit mask as zeros and ones
 };
 

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Indices = NDArray[np.intp]
-Flags = NDArray[np.bool_]
+# The names say what an array holds. NumPy's own typing loses the dtype in most arithmetic, so it is left open.
+Floats = NDArray[Any]
+Indices = NDArray[Any]
+Flags = NDArray[Any]
 
 
 def starts_of(sizes: Any) -> Indices:

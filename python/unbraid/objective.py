@@ -137,7 +137,8 @@ def build_objective(
             return Objective(Loss(loss.name, np.not_equal), y)
     if loss.kernel is Kernel.LOG and model.task != "probability" and (probe == np.rint(probe)).all():
         raise ValueError(
-            "log loss needs probabilities, but the model gives hard labels; pass its predict_proba, or use loss='zero_one'"
+            "log loss needs probabilities, but the model gives hard labels; pass its predict_proba, or use "
+            "loss='zero_one'"
         )
     if y is None:
         return Objective(loss, None)

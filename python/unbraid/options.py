@@ -36,7 +36,7 @@ def number_between(option: str, value: Any, lowest: float, highest: float) -> fl
 
 def positions_of(option: str, wanted: Any, names: Sequence[str] | np.ndarray) -> Indices:
     """Positions of the columns that are given by name, by position or as a mask; each appears once."""
-    items = [wanted] if isinstance(wanted, str | numbers.Integral) else list(wanted)
+    items: list[Any] = [wanted] if isinstance(wanted, str | numbers.Integral) else list(wanted)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != len(names):
             raise ValueError(

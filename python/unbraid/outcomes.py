@@ -55,8 +55,8 @@ def as_survival(columns: np.ndarray) -> np.ndarray:
         raise ValueError(
             "a survival model or loss needs y as (time, event) numbers, or as a structured array"
         )
-    is_flag = np.isin(columns, (0, 1)).all(axis=0)
-    if not is_flag.any():
+    is_flag = [np.isin(column, (0, 1)).all() for column in columns.T]
+    if not any(is_flag):
         raise ValueError("a survival outcome's event column must hold only 0 and 1, or False and True")
     records = np.empty(len(columns), SURVIVAL)
     records["event"], records["time"] = columns[:, int(is_flag[1])], columns[:, 1 - int(is_flag[1])]

@@ -42,7 +42,7 @@ class Result:
     rows : ndarray
         The rows of X that were scored: all of them, unless the splitter left some out.
     mc_se : ndarray
-        An upper estimate of the Monte Carlo error in `phi_X`, which `se_X` already includes.
+        An estimate of the Monte Carlo error in `phi_X`, which `se_X` already includes.
     weights : ndarray, features x latents
         Mean squared-Jacobian weights.
     evaluator : {"trees", "linear", "predict"}

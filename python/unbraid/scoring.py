@@ -54,7 +54,7 @@ class Job:
     @property
     def redraw_stride(self) -> int:
         """One row in this many is scored a second time, to measure the Monte Carlo error."""
-        return max(20, np.count_nonzero(self.shares) // 256)
+        return max(20, int(np.count_nonzero(self.shares)) // 256)
 
 
 @dataclass(frozen=True)

@@ -123,7 +123,7 @@ class Study:
         X = None if fold.train is None else table.container.take(fold.train)
         model = self.fit_model(number, model, loss, X, threads)
         probe = table.cells(fold.test[spaced(len(fold.test), _PROBE_ROWS)])
-        expected = predict_cells(model, table, probe.copy())
+        expected = predict_cells(model.probe, table, probe.copy())
         if not native:
             return FittedFold(model, PredictEvaluator(model, batch_size), expected, None)
         evaluator, why = choose_evaluator(model, table, probe, expected, batch_size)

@@ -55,7 +55,7 @@ def summarise(
         f"{table['reject_null'].sum():,} of {len(table):,}."
     )
     noise = (
-        f"Monte Carlo error is typically under {max(np.median(noise_shares), 0.01):.0%} of a standard error."
+        f"Monte Carlo error is about {max(np.median(noise_shares), 0.01):.0%} of a standard error."
     )
     paragraphs = [
         f"{tests} {noise}",

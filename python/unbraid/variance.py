@@ -19,6 +19,7 @@ _CHUNK_NUMBERS = 1 << 22
 # (z^4 + 2 z^2 - 3) / 18 of its Edgeworth expansion. Importance is a mean of squares, so it is always skewed.
 _EDGEWORTH = 1.08
 _MOST_SKEW = 0.06  # beyond this an outlier is at work, and has already widened the interval
+_FOLD_CORRELATION = 0.8  # at most 1 in theory; forests on pure noise need 0.5
 
 
 @dataclass(frozen=True)
@@ -102,13 +103,13 @@ def error_rows(
 def _fold_share(estimates: Floats, errors: Floats) -> Floats:
     """How much of each feature's row variance to count again, because the folds share training rows.
 
-    Row i's noise enters row k's score through the model, and row k's enters row i's. That doubles the part of
+    Row i's noise enters row k's score through the model, and row k's enters row i's. That can double the part of
     the variance that comes from fitting noise, which for a null feature is all of it. For a feature with signal
     that part is taken to be no larger than it typically is among those with none.
     """
-    quiet = errors[(estimates < 3 * errors) & (errors > 0)]
+    quiet = np.sort(errors[(estimates < 3 * errors) & (errors > 0)])
     if not len(quiet):
         return np.zeros(len(errors))
-    unit = quiet.max()
-    typical = unit * np.sqrt(np.mean(np.square(quiet / unit)))
-    return np.square(typical / np.maximum(errors, typical))
+    # A median weighted by size, so that many features which the model barely uses cannot pull it to zero.
+    typical = quiet[np.searchsorted(np.cumsum(quiet), quiet.sum() / 2)]
+    return _FOLD_CORRELATION * np.square(typical / np.maximum(errors, typical))

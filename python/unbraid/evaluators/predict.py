@@ -1,6 +1,7 @@
 """The model's own `predict`, on whole counterfactual rows in bounded batches."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -18,15 +19,16 @@ class BadPrediction(ValueError):
 
 
 class Evaluator(Protocol):
-    name: str
+    @property
+    def name(self) -> str: ...
 
     def __call__(self, table: Table, moves: Perturbation, threads: int) -> tuple[Floats, Floats]:
         """Predictions at the base rows (rows x outputs) and in each lane (rows x outputs x latents x draws)."""
 
 
-def predict_cells(model: Model, table: Table, cells: Floats) -> Floats:
+def predict_cells(predict: Callable[[Any], Any], table: Table, cells: Floats) -> Floats:
     """Finite predictions, rows x outputs."""
-    returned = model.predict(table.rebuild(cells))
+    returned = predict(table.rebuild(cells))
     try:
         predictions = np.asarray(returned, dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -55,7 +57,7 @@ class PredictEvaluator:
         batch = self.batch_size or max(_BATCH_CELLS // columns, 256)
         # The model may write to what it is given.
         own = np.concatenate(
-            [predict_cells(self.model, table, moves.base[run].copy()) for run in runs(rows, batch)]
+            [predict_cells(self.model.predict, table, moves.base[run].copy()) for run in runs(rows, batch)]
         )
         moved = np.empty((rows, own.shape[1], latents, draws))
         for run in runs(rows if latents else 0, batch // max(latents * draws, 1)):
@@ -64,7 +66,7 @@ class PredictEvaluator:
                 cells = core.expand(moves, run.start, count, some.start, width, threads)
                 try:
                     with np.errstate(invalid="ignore", divide="ignore"):  # the NaN itself is reported
-                        predictions = predict_cells(self.model, table, cells)
+                        predictions = predict_cells(self.model.predict, table, cells)
                 except ValueError as error:
                     raise BadPrediction(f"on counterfactual rows, {error}") from error
                 moved[run, :, some] = predictions.reshape(count, width, draws, -1).transpose(0, 3, 1, 2)

@@ -1,5 +1,6 @@
 """Finds blocks of dependent columns, from tests of every pair with the family-wise error held."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,7 +66,7 @@ def dependent_pairs(
         critical = special.chdtri(np.maximum(np.arange(degree**2 + 1), 1), _LEVEL / pairs) / size
 
     found = []
-    for begin, end in zip(spans[:-1], spans[1:], strict=True):
+    for begin, end in itertools.pairwise(spans):
         for run in runs(end - begin, (1 << 23) // (degree**2 * (end - begin))):
             own, later = slice(begin + run.start, begin + run.stop), slice(begin + run.start, end)
             squares = np.square(terms[own].reshape(-1, len(chosen)) @ terms[later].reshape(-1, len(chosen)).T)

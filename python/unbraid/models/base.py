@@ -34,6 +34,10 @@ class Model:
         """For two classes, the second one's probability alone is enough."""
         raise NotImplementedError
 
+    def probe(self, X: Any) -> Any:
+        """What `predict` gives, by the library's quickest route for a few rows."""
+        return self.predict(X)
+
     def fit(self, X: Any, y: Any, weights: Floats | None, seed: int, threads: int) -> "Model":
         """A new model fitted to these rows; this one is left as it is."""
         raise NotImplementedError

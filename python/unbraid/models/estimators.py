@@ -108,6 +108,11 @@ class Estimator(Model):
             return self.estimator.predict(X)
         return probabilities[:, 1] if probabilities.shape[1:] == (2,) else probabilities
 
+    def probe(self, X: Any) -> Any:
+        if self.task == "label" or not sklearn.is_forest(self.final):
+            return self.predict(X)
+        return sklearn.forest_predictions(self.final, pipelines.transform(self.steps, X))
+
     def fit(self, X: Any, y: Any, weights: Floats | None, seed: int, threads: int) -> Model:
         from sklearn.base import clone
 

@@ -32,6 +32,18 @@ def read(model: Any) -> Structure:
     raise Unsupported(f"{name} is not a linear model or tree ensemble that can be read")
 
 
+def is_forest(model: Any) -> bool:
+    forests = ("RandomForestRegressor", "RandomForestClassifier", "ExtraTreesRegressor", "ExtraTreesClassifier")
+    return type(model).__module__.startswith("sklearn.") and type(model).__name__ in forests
+
+
+def forest_predictions(forest: Any, X: Any) -> Floats:
+    """The forest's own checks and trees, without the dispatch that takes longer than explaining it does."""
+    rows = forest._validate_X_predict(X)
+    mean = np.mean([tree.tree_.predict(rows) for tree in forest.estimators_], axis=0).reshape(rows.shape[0], -1)
+    return mean[:, 1] if hasattr(forest, "classes_") and mean.shape[1] == 2 else mean
+
+
 def _link(model: Any, outputs: int, loss: Any) -> Link:
     if hasattr(model, "classes_"):
         halved = type(getattr(loss, "link", None)).__name__ == "HalfLogitLink"

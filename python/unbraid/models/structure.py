@@ -90,7 +90,7 @@ class Trees:
         """Makes these nodes treat a value in (below, highest] as missing, by putting two splits before each."""
         count, total = len(nodes), len(self.column)
         copies, tests = total + np.arange(count), total + count + np.arange(count)
-        grown = {
+        grown: dict[str, Any] = {
             name: np.concatenate(
                 [getattr(self, name), getattr(self, name)[nodes], getattr(self, name)[nodes]]
             )

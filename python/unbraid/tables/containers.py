@@ -107,7 +107,8 @@ class FrameContainer(Container):
                 labels=(), unsupported="dates or times" if dates else f"values of type {held or dtype}"
             )
         ordered = nw.is_ordered_categorical(series)
-        values = np.where(series.is_null().to_numpy(), None, np.asarray(series.to_numpy(), dtype=object))
+        values = np.array(series.to_numpy(), dtype=object)
+        values[series.is_null().to_numpy()] = None
         codes, labels = pd.factorize(values, sort=not ordered)
         if ordered:
             declared = [label for label in series.cat.get_categories().to_list() if label in set(labels)]

@@ -1,0 +1,154 @@
+"""Times unbraid beside fdfi and hidimstat: `python benchmarks/speed.py [WORKLOAD ...] [--scale 0.1 1 10]`.
+
+Each package runs from construction through its intervals, on a fitted model, at its default draws and with
+every core. fdfi's diagnostics are off. Monte Carlo error is the root mean square spread of the estimates
+over seeds, as ours divided by the peer's.
+"""
+
+import argparse
+import contextlib
+import io
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from common import best_time, print_header, print_row
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.neural_network import MLPRegressor
+
+import unbraid
+from unbraid import datasets
+
+
+def fdfi_peer(name, **options):
+    def run(model, X, y, seed):
+        from fdfi import explainers
+
+        with contextlib.redirect_stdout(io.StringIO()):
+            explainer = getattr(explainers, name)(
+                model.predict, X, random_state=seed, compute_diagnostics=False, **options
+            )
+            explainer(X, y)
+            return explainer.conf_int()["score"]
+
+    return f"fdfi.{name}", run
+
+
+def hidimstat_cfi(model, X, y, seed):
+    from hidimstat import CFI
+
+    return CFI(model, random_state=seed, n_jobs=-1).fit(X).importance(X, y) / 2
+
+
+def own_predict(model, X, y, seed):
+    """What a plain loop costs: 50 independent draws of each latent, through predict_proba."""
+    rng, scale = np.random.default_rng(seed), X.std(axis=0)
+    values, vectors = np.linalg.eigh(np.corrcoef(X.T))
+    root = vectors * np.sqrt(values) @ vectors.T
+    latents = np.linalg.solve(root, ((X - X.mean(axis=0)) / scale).T).T
+
+    def loss(rows):
+        chances = model.predict_proba(rows)[np.arange(len(rows)), np.resize(y, len(rows))]
+        return -np.log(np.maximum(chances, 1e-4)).mean()
+
+    steps = (rng.choice(latent, (50, len(X))) - latent for latent in latents.T)
+    moved = [
+        loss((X + step[..., None] * root[j] * scale).reshape(-1, X.shape[1])) for j, step in enumerate(steps)
+    ]
+    return root**2 @ (np.array(moved) - loss(X)) / 2
+
+
+def forest(**options):
+    return RandomForestRegressor(500, min_samples_leaf=5, random_state=0, **options)
+
+
+def lightgbm():
+    from lightgbm import LGBMRegressor
+
+    return LGBMRegressor(n_estimators=300, verbose=-1)
+
+
+def xgboost():
+    from xgboost import XGBRegressor
+
+    return XGBRegressor(n_estimators=300, max_depth=6)
+
+
+def curved(rows, random_state):
+    return datasets.curved_pairs(rows, 40, random_state=random_state)
+
+
+@dataclass(frozen=True)
+class Workload:
+    model: Callable
+    rows: int = 500
+    peer: tuple = fdfi_peer("OTExplainer")
+    explainer: str = "OTExplainer"
+    simulate: Callable = datasets.paper_design
+    classes: int = 0
+    seeds: int = 5
+    draws: int | None = None
+
+
+WORKLOADS = {
+    "forest": Workload(forest),
+    "forest-threaded": Workload(lambda: forest(n_jobs=-1)),
+    "forest-deep": Workload(lambda: RandomForestRegressor(500, random_state=0)),
+    "multiclass": Workload(
+        lambda: RandomForestClassifier(500, min_samples_leaf=5, random_state=0),
+        peer=("a NumPy loop", own_predict),
+        classes=3,
+    ),
+    "lightgbm": Workload(lightgbm),
+    "xgboost": Workload(xgboost),
+    "xgboost-16-draws": Workload(xgboost, draws=16),
+    "linear": Workload(LinearRegression, rows=5000),
+    "mlp": Workload(lambda: MLPRegressor(hidden_layer_sizes=(100, 100), max_iter=50, random_state=0)),
+    "sinkhorn": Workload(forest, peer=fdfi_peer("EOTExplainer"), explainer="EOTExplainer"),
+    "conditional": Workload(forest, peer=("hidimstat.CFI", hidimstat_cfi), explainer="ConditionalExplainer"),
+    "flow": Workload(
+        lambda: RandomForestRegressor(100, min_samples_leaf=5, random_state=0),
+        rows=1000,
+        peer=fdfi_peer("FlowExplainer", verbose=False),
+        explainer="FlowExplainer",
+        simulate=curved,
+        seeds=1,
+    ),
+}
+
+
+def measure(name, workload, scale):
+    rows = int(workload.rows * scale)
+    train, test = workload.simulate(workload.rows, random_state=1), workload.simulate(rows, random_state=2)
+    cuts = np.quantile(train.y, np.linspace(0, 1, workload.classes + 1)[1:-1])
+    y_train, y = (np.digitize(each.y, cuts) if workload.classes else each.y for each in (train, test))
+    model = workload.model().fit(train.X, y_train)
+
+    def ours(model, X, y, seed):
+        explainer = getattr(unbraid, workload.explainer)(model, cv="prefit", nsamples=workload.draws, random_state=seed, progress=False)
+        return explainer(X, y).conf_int()["score"]
+
+    def timed(run, seeds):
+        runs = [best_time(lambda seed=seed: run(model, test.X, y, seed), 1) for seed in range(seeds)]
+        spread = np.sqrt(np.var([value for _, value in runs], axis=0, ddof=1).mean()) if seeds > 1 else np.nan
+        return min(seconds for seconds, _ in runs), spread
+
+    seeds = workload.seeds if scale <= 1 else 1
+    (our_time, our_error), (peer_time, peer_error) = timed(ours, 1 + 2 * seeds), timed(workload.peer[1], seeds)
+    error = f"{our_error / peer_error:.2f}" if seeds > 1 else ""
+    times = f"{peer_time:.2f} s", f"{our_time:.3f} s", f"{peer_time / our_time:.0f}x"
+    print_row(name, f"{rows:,}", workload.peer[0], *times, error)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("workloads", nargs="*", help=", ".join(WORKLOADS))
+    parser.add_argument("--scale", nargs="+", type=float, default=[1], help="multiples of the usual rows")
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    print_header("Workload", "Rows", "Peer", "Peer's time", "unbraid", "Lead", "Monte Carlo error")
+    for name in arguments.workloads or WORKLOADS:
+        for scale in arguments.scale:
+            measure(name, WORKLOADS[name], scale)
