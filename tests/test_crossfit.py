@@ -40,7 +40,7 @@ def test_any_splitter(cv):
     run = OTExplainer(LinearRegression(), cv=cv)
     result = run(STUDY.X, STUDY.y)
     assert len(result.ueifs_X) == len(result.rows) <= 200
-    assert result.conf_int().reject_null.tolist() == [True] * 5 + [False] * 5
+    assert result.conf_int(multitest_method="holm").reject_null.tolist() == [True] * 5 + [False] * 5
     assert_array_equal(run(STUDY.X, STUDY.y).phi_X, result.phi_X)
 
 

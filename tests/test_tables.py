@@ -146,7 +146,7 @@ def test_polars_gives_the_same_scores_as_pandas(rng):
     assert all(rows.schema == polar.schema for rows in model.inputs)
     assert any(rows.equals(polar) for rows in model.inputs)
     expected = explain(
-        lambda rows: (rows["text"] == "x").fillna(False) + rows["bytes"] / 100, frame, column_types={"category": "fixed"}
+        lambda rows: (rows["text"] == "x").fillna(False).astype(float) + rows["bytes"] / 100, frame, column_types={"category": "fixed"}
     )
     assert_allclose(result.phi_X, expected.phi_X)
 

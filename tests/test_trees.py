@@ -15,6 +15,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 
+from unbraid import OTExplainer
 from unbraid.evaluators import choose_evaluator, predict_cells
 from unbraid.models import adapt
 from unbraid.tables import read_table
@@ -134,6 +135,16 @@ def test_categorical_splits_and_gaps(rng, model):
     table["ward"] = table["ward"].cat.reorder_categories(list("EBACD"))
     result = assert_native("trees", model.fit(table, y), table, y, tolerance=tolerance_for(model))
     assert result.conf_int().reject_null["ward"]
+
+
+@pytest.mark.parametrize(
+    "model", [ensemble.HistGradientBoostingRegressor(max_iter=20), xgb.XGBRegressor(**XG), lgb.LGBMRegressor(min_data_per_group=5, **LIGHT)]
+)
+def test_a_booster_is_cross_fitted_on_text_as_read_from_a_file(rng, model):
+    table, y = clinic(rng)
+    as_text = OTExplainer(model, cv=2)(table.astype({"ward": object}), y)
+    assert as_text.evaluator == "trees"
+    assert as_text.conf_int().reject_null["ward"]
 
 
 @pytest.mark.parametrize(

@@ -115,6 +115,7 @@ class Estimator(Model):
 
     def fit(self, X: Any, y: Any, weights: Floats | None, seed: int, threads: int) -> Model:
         from sklearn.base import clone
+        from sklearn.pipeline import make_pipeline
 
         fresh = clone(self.estimator)
         # An unseeded estimator would draw on the global generator, and no two runs would agree.
@@ -124,6 +125,10 @@ class Estimator(Model):
             if name.endswith("random_state") and value is None
         ]
         fresh.set_params(**dict.fromkeys(unseeded, seed))
+        is_booster = self.libraries & {"xgboost", "lightgbm"} or self.name.startswith("HistGradientBoosting")
+        if is_booster and not self.steps and pipelines.text_columns(X):
+            flags = [name for name in fresh.get_params() if name.endswith("enable_categorical")]
+            fresh = make_pipeline(pipelines.TextAsCategories(), fresh.set_params(**dict.fromkeys(flags, True)))
         labels = None
         if "xgboost" in self.libraries and self.task == "risk":
             y = np.where(y["event"], y["time"], -y["time"])

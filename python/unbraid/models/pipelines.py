@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import narwhals as nw
+import pandas as pd
+
 # Steps whose every output depends on one column, and on a continuous one in a straight line.
 _PLAIN_STEPS = frozenset(
     {
@@ -16,6 +19,31 @@ _PLAIN_STEPS = frozenset(
         "TargetEncoder",
     }
 )
+
+
+class TextAsCategories:
+    """The step that lets a booster take a frame as read from a file: it accepts categories, but not text."""
+
+    def fit(self, X: Any, y: Any = None) -> "TextAsCategories":
+        frame = self._pandas(X)
+        self.levels_ = {name: pd.Categorical(frame[name]).categories for name in text_columns(X)}
+        return self
+
+    def transform(self, X: Any) -> pd.DataFrame:
+        frame = self._pandas(X).copy()
+        for name, levels in self.levels_.items():  # a level that the training rows lack becomes missing
+            frame[name] = pd.Categorical.from_codes(levels.get_indexer(frame[name]), levels)
+        return frame
+
+    @staticmethod
+    def _pandas(X: Any) -> pd.DataFrame:
+        return nw.from_native(X).to_pandas()
+
+
+def text_columns(X: Any) -> list[Any]:
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    schema = frame.schema if isinstance(frame, nw.DataFrame) else {}
+    return [name for name, dtype in schema.items() if dtype in (nw.String, nw.Object)]
 
 
 def _is(thing: Any, name: str) -> bool:
@@ -72,7 +100,7 @@ def first_opaque(steps: list[Any]) -> Any:
 
 
 def _is_plain(step: Any) -> bool:
-    if step is None or isinstance(step, str) or (_is(step, "FunctionTransformer") and step.func is None):
+    if step is None or isinstance(step, str | TextAsCategories) or (_is(step, "FunctionTransformer") and step.func is None):
         return True
     if type(step).__module__.startswith("sklearn.feature_selection"):
         return True

@@ -111,7 +111,7 @@ class FrameContainer(Container):
         values[series.is_null().to_numpy()] = None
         codes, labels = pd.factorize(values, sort=not ordered)
         if ordered:
-            declared = [label for label in series.cat.get_categories().to_list() if label in set(labels)]
+            declared = [label for label in _declared_order(series) if label in set(labels)]
             codes, labels = pd.Index(declared, dtype=object).get_indexer(values), declared
         self.matrix[:, position] = np.where(codes < 0, np.nan, codes)
         # A missing row's code is -1, and its example goes last, where -1 finds it.
@@ -130,9 +130,7 @@ class FrameContainer(Container):
         columns = [self._rebuild_column(position, values) for position, values in enumerate(numbers.T)]
         if isinstance(self.native, pd.DataFrame):
             return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(self.native.columns, axis=1)
-        return nw.from_dict(
-            dict(zip(self.names, columns, strict=True)), backend=self.frame.implementation
-        ).to_native()
+        return columns[0].to_frame().with_columns(*columns[1:]).to_native()
 
     def _rebuild_column(self, position: int, values: Floats) -> Any:
         is_pandas = isinstance(self.native, pd.DataFrame)
@@ -183,8 +181,8 @@ class FrameContainer(Container):
             mine = nw.concat([piece.alias("level").to_frame() for piece in pieces])["level"].alias(mine.name)
             merged = [*known, *(labels[at] for at in new)]
             if storage.ordered:
-                declared = mine.cat.get_categories().to_list()
-                order = np.argsort([declared.index(label) for label in merged])
+                declared = _declared_order(mine)
+                order = np.argsort([declared.index(label) for label in merged]).tolist()
                 recode = np.append(np.argsort(order), np.nan)
                 self.matrix[:, position] = recode[
                     np.nan_to_num(self.matrix[:, position], nan=-1).astype(np.intp)
@@ -215,6 +213,11 @@ class ObjectContainer(FrameContainer):
 
 
 _LABEL_CONTENTS = ("string", "bytes", "boolean", "mixed-integer", "empty")
+
+
+def _declared_order(series: nw.Series) -> list[Any]:
+    dtype = series.dtype
+    return list(dtype.categories) if isinstance(dtype, nw.Enum) else series.cat.get_categories().to_list()
 
 
 def open_container(native: Any, name: str) -> Container:
