@@ -3,18 +3,23 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from unbraid.arrays import Floats, Indices
+from unbraid.atomic import PathLike, replacing
 from unbraid.diagnostics import Diagnostics
 from unbraid.groups import read_groups
 from unbraid.inference import Estimates, Reference, interval_table
 from unbraid.options import one_of, positions_of
 from unbraid.summary import Settings, summarise
+from unbraid.versions import loaded_versions
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +55,8 @@ class Result:
         What a reader should know about this run, such as why the model's own `predict` was used.
     diagnostics : Diagnostics
         How well the map worked; computed on first use.
+    versions : tuple of (name, version)
+        The software that computed this result.
     """
 
     feature_names: np.ndarray
@@ -63,6 +70,7 @@ class Result:
     notes: tuple[str, ...]
     sample: Sample
     diagnose: Callable[[], Diagnostics | None] = field(repr=False)
+    versions: tuple[tuple[str, str], ...] = field(default_factory=loaded_versions)
 
     def __post_init__(self) -> None:
         for array in (self.feature_names, self.rows, self.mc_se):
@@ -203,6 +211,82 @@ class Result:
             self.notes,
             max_rows,
         )
+
+    def plot(self, alpha: float = 0.05, *, top: int = 30, ax: "Axes | None" = None, **options: Any) -> "Axes":
+        """The `top` largest estimates of `conf_int(alpha, **options)`, with their intervals."""
+        from unbraid import plots
+
+        return plots.plot_importance(self, alpha, top=top, ax=ax, **options)
+
+    def plot_weights(self, *, top: int = 30, features: Any = None, ax: "Axes | None" = None) -> "Axes":
+        """A clustered heatmap of the mean squared Jacobian, for the `top` features or the named ones."""
+        from unbraid import plots
+
+        return plots.plot_weights(self, top=top, features=features, ax=ax)
+
+    def plot_correlation(self, *, top: int = 30, features: Any = None, ax: "Axes | None" = None) -> "Axes":
+        """A clustered heatmap of the correlations between the `top` features or the named ones."""
+        from unbraid import plots
+
+        return plots.plot_correlation(self, top=top, features=features, ax=ax)
+
+    def plot_diagnostics(self, *, top: int = 30, ax: "Axes | None" = None) -> "Axes":
+        """A heatmap of the dependence that the map leaves between the `top` most dependent latents."""
+        from unbraid import plots
+
+        return plots.plot_diagnostics(self, top=top, ax=ax)
+
+    def plot_beeswarm(
+        self, *, top: int = 15, features: Any = None, target: str = "X", ax: "Axes | None" = None
+    ) -> "Axes":
+        """The row scores of the `top` features or the named ones, coloured by each feature's value."""
+        from unbraid import plots
+
+        return plots.plot_beeswarm(self, top=top, features=features, target=target, ax=ax)
+
+    def plot_dependence(self, feature: Any, *, target: str = "X", ax: "Axes | None" = None) -> "Axes":
+        """One feature's row scores against its value."""
+        from unbraid import plots
+
+        return plots.plot_dependence(self, feature, target=target, ax=ax)
+
+    def plot_row(self, row: int, *, top: int = 15, target: str = "X", ax: "Axes | None" = None) -> "Axes":
+        """The `top` largest scores of the row at this position in X."""
+        from unbraid import plots
+
+        return plots.plot_row(self, row, top=top, target=target, ax=ax)
+
+    def to_html(
+        self,
+        path: PathLike | None = None,
+        alpha: float = 0.05,
+        *,
+        title: str = "Feature importance",
+        **options: Any,
+    ) -> str | None:
+        """Writes one self-contained page: `conf_int(alpha, **options)`, plots, diagnostics and settings.
+
+        Without a path, it returns the page.
+        """
+        from unbraid import report
+
+        page = report.render_page(self, title, alpha, options)
+        if path is None:
+            return page
+        with replacing(path) as stream:
+            stream.write(page.encode())
+        return None
+
+    def save(self, path: PathLike) -> None:
+        """Writes a file for `unbraid.load`, whole or not at all. It includes up to 2,000 rows of X."""
+        from unbraid import storage
+
+        storage.save(self, path)
+
+    def _repr_html_(self) -> str:
+        from unbraid import report
+
+        return report.render_cell(self)
 
     def __repr__(self) -> str:
         size = f"{len(self.feature_names):,} features, {len(self.rows):,} rows"

@@ -1,0 +1,151 @@
+"""The command's options and help."""
+
+import argparse
+import io
+from collections.abc import Callable
+from pathlib import Path
+
+from unbraid import __version__
+
+MAPS = {"gaussian": "OTExplainer", "sinkhorn": "EOTExplainer", "flow": "FlowExplainer"}
+LOSS_TASKS = {
+    "squared_error": "regression",
+    "absolute_error": "regression",
+    "huber": "regression",
+    "poisson_deviance": "regression",
+    "log_loss": "classification",
+    "brier": "classification",
+    "zero_one": "classification",
+    "cox": "survival",
+}
+_CORRECTIONS = ("bonferroni", "holm", "fdr_bh", "fdr_by")
+_DESCRIPTION = """\
+Cross-fits a learner to a table and scores every other column, with confidence
+intervals. Writes importance.csv, report.html and result.npz, and replaces
+earlier output only once all of them are complete."""
+_EPILOG = """\
+COLUMNS are names, separated by commas or spaces, in any letter case.
+
+examples:
+  unbraid explain table.csv --target outcome --out results
+  unbraid explain trial.xlsx --target days --event died --clusters site \\
+      --drop name,notes --correction holm --out results
+
+exit codes:
+  0 done; 1 could not finish, as with a full disk; 2 bad arguments or table;
+  130 interrupted"""
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="unbraid",
+        description="Feature importance with confidence intervals when features are correlated.",
+        epilog="example: unbraid explain table.csv --target outcome --out results",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"unbraid {__version__}")
+    explain = parser.add_subparsers(title="commands", metavar="COMMAND", required=True).add_parser(
+        "explain",
+        help="score a table's columns and write a report; see unbraid explain --help",
+        usage="unbraid explain TABLE --target NAME --out DIR [options]",
+        prog="unbraid explain",
+        description=_DESCRIPTION,
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = explain.add_argument
+    add("table", type=_path, metavar="TABLE", help="a CSV, TSV, Parquet or Excel file with column names")
+    add("--target", required=True, metavar="NAME", help="the outcome; with --event, the follow-up time")
+    add("--out", required=True, type=_path, metavar="DIR", help="the output folder, made if needed")
+    add("-q", "--quiet", action="store_true", help="print only notes and errors")
+    _add_column_options(explain.add_argument_group("columns").add_argument)
+    _add_method_options(explain.add_argument_group("method").add_argument)
+    _add_test_options(explain.add_argument_group("tests").add_argument)
+    _add_reading_options(explain.add_argument_group("reading the table").add_argument)
+    return parser
+
+
+def _add_column_options(add: Callable[..., object]) -> None:
+    for flag, purpose in (
+        ("--drop", "leave these out"),
+        ("--keep", "use these although they look like identifiers or dates"),
+        ("--categorical", "read these as categories, exactly as written"),
+        ("--adjust", "hold these fixed, and score the others on what they add"),
+    ):
+        add(flag, nargs="+", action="extend", default=[], metavar="COLUMNS", help=purpose)
+    add("--event", metavar="NAME", help="for survival: 1 where the event was seen, 0 where censored")
+    add("--weights", metavar="NAME", help="sampling weights")
+    add("--clusters", metavar="NAME", help="rows that share a value here are not independent")
+    add("--drop-incomplete", action="store_true", help="skip rows with no target, event, weight or cluster")
+
+
+def _add_method_options(add: Callable[..., object]) -> None:
+    add("--learner", choices=("forest", "boosting", "linear"), default="forest", help="default: forest")
+    add("--map", choices=MAPS, default="gaussian", help="default: gaussian; flow needs PyTorch")
+    add("--task", choices=("regression", "classification"), help="default: judged from the target")
+    add(
+        "--loss",
+        choices=("auto", *LOSS_TASKS),
+        default="auto",
+        metavar="NAME",
+        help=f"{', '.join(LOSS_TASKS)}; default: squared_error, log_loss or cox, by task",
+    )
+    add("--folds", type=_whole(2), default=5, metavar="N", help="default: 5")
+    add("--seed", type=_whole(0), default=0, metavar="N", help="default: 0")
+    add("--jobs", type=_whole(1), metavar="N", help="threads; default: every core")
+
+
+def _add_test_options(add: Callable[..., object]) -> None:
+    add("--alpha", type=_level, default=0.05, metavar="LEVEL", help="default: 0.05, for 95%% intervals")
+    add("--correction", choices=_CORRECTIONS, help="for multiple tests; default: none")
+    add(
+        "--group",
+        action="append",
+        default=[],
+        metavar="NAME=COLUMNS",
+        help="also test this sum of features, into group_importance.csv; may be repeated",
+    )
+    add("--groups", type=_path, metavar="FILE", help="such groups, as a table with columns feature and group")
+
+
+def _add_reading_options(add: Callable[..., object]) -> None:
+    add("--sheet", metavar="NAME", help="default: the one sheet that has the target")
+    add("--skip-rows", type=_whole(0), default=0, metavar="N", help="ignore the first N rows")
+    add("--decimal", choices=("point", "comma"), help="default: judged from the numbers")
+    add("--na", action="append", default=[], metavar="TEXT", help="also means missing, as in --na=-999")
+    add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help="default: utf-8")
+
+
+def _path(text: str) -> Path:
+    if not text:  # an unset shell variable would otherwise mean the current folder
+        raise argparse.ArgumentTypeError("must not be empty")
+    return Path(text)
+
+
+def _whole(lowest: int) -> Callable[[str], int]:
+    def whole_number(text: str) -> int:
+        if not (text.isdecimal() and lowest <= int(text) < 2**32):
+            raise argparse.ArgumentTypeError(
+                f"must be a whole number from {lowest} to 2^32 - 1, not {text!r}"
+            )
+        return int(text)
+
+    return whole_number
+
+
+def _level(text: str) -> float:
+    try:
+        if 0 < float(text) < 1:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"must be a number between 0 and 1, such as 0.05, not {text!r}")
+
+
+def _encoding(name: str) -> str:
+    try:
+        io.TextIOWrapper(io.BytesIO(), name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f"{name!r} is not a text encoding; try cp1252 or utf-16") from None
+    return name

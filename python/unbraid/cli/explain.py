@@ -1,0 +1,65 @@
+"""`unbraid explain`, from its options to its files."""
+
+import contextlib
+import sys
+from argparse import Namespace
+from dataclasses import replace
+
+import unbraid
+from unbraid.cli import outputs
+from unbraid.cli.arguments import MAPS
+from unbraid.cli.problem import Problem, read_problem
+from unbraid.result import Result
+
+
+def explain(options: Namespace) -> None:
+    def say(message: str) -> None:
+        if not options.quiet:
+            print(message, file=sys.stderr, flush=True)
+
+    outputs.check_destination(options.out, [path for path in (options.table, options.groups) if path])
+    say(f"Reading {options.table}")
+    problem = read_problem(options)
+    for note in problem.notes:
+        print(f"Note: {note}", file=sys.stderr)
+    rows, width = problem.X.shape
+    say(
+        f"Explaining {problem.target.name!r} ({problem.target.task}) from {width:,} features in {rows:,} rows"
+    )
+    result = _run(problem, options)
+
+    say("Drawing the report")
+    tests = {"alpha": options.alpha, "multitest_method": options.correction}
+    grouped = tests | {"groups": problem.groups or None}
+    summary, diagnostics = result.summary(**tests), result.diagnostics
+    annotated = replace(result, notes=(*problem.notes, *result.notes), diagnose=lambda: diagnostics)
+    with outputs.staging(options.out) as scratch:
+        outputs.write_table(result.conf_int(**tests), scratch / outputs.IMPORTANCE)
+        if problem.groups:
+            outputs.write_table(result.conf_int(**grouped), scratch / outputs.GROUP_IMPORTANCE)
+        title = f"Feature importance for {problem.target.name} in {options.table.name}"
+        annotated.to_html(scratch / outputs.REPORT, title=title, **grouped)
+        annotated.save(scratch / outputs.RESULT)
+    if not options.quiet:
+        with contextlib.suppress(BrokenPipeError):  # the files are the output; a closed pipe is no failure
+            print(f"\n{summary}\n", flush=True)
+    say(
+        f"Wrote {', '.join(name for name in outputs.FILES if (options.out / name).exists())} to {options.out}"
+    )
+
+
+def _run(problem: Problem, options: Namespace) -> Result:
+    from unbraid.cli.learners import build_learner  # scikit-learn is slow to load, and bad input needs none
+
+    explainer = getattr(unbraid, MAPS[options.map])(
+        build_learner(options.learner, problem.target.task, options.loss, problem.X),
+        loss=options.loss,
+        cv=options.folds,
+        adjust=problem.adjust,
+        n_jobs=options.jobs,
+        random_state=options.seed,
+        progress=False if options.quiet else None,
+    )
+    return explainer(
+        problem.X, problem.target.values, sample_weight=problem.weights, clusters=problem.clusters
+    )

@@ -1,0 +1,51 @@
+"""Proportional hazards from any Poisson regression, so that survival needs no further library.
+
+Given the baseline hazard, Cox's full likelihood is that of one Poisson count per row, whose exposure is the
+cumulative baseline hazard at the row's time. Alternating the two fits converges to Cox's estimate.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from unbraid.arrays import Floats
+from unbraid.models import Model
+from unbraid.models.structure import Structure
+from unbraid.survival import baseline_hazards
+
+
+class RelativeHazard(Model):
+    """Predicts a log hazard ratio."""
+
+    task = "risk"
+    refittable = takes_weights = True
+
+    def __init__(self, rates: Model, rounds: int) -> None:
+        self.rates, self.rounds, self.fitted = rates, rounds, rates.fitted
+
+    @property
+    def name(self) -> str:
+        return f"proportional hazards by {self.rates.name}"
+
+    def predict(self, X: Any) -> Floats:
+        return np.log(self.rates.predict(X))
+
+    def fit(self, X: Any, y: Any, weights: Floats | None, seed: int, threads: int) -> Model:
+        weights = np.ones(len(y)) if weights is None else weights
+        if not (weights * y["event"]).any():
+            raise ValueError("a training fold has no events; there are too few to fit a survival model")
+        model = self
+        for _ in range(self.rounds):
+            exposure = baseline_hazards(y, model.predict(X) if model.fitted else np.zeros(len(y)), weights)
+            informative = np.flatnonzero(exposure * weights)
+            rates = y["event"][informative] / exposure[informative]
+            fitted = self.rates.fit(
+                X.iloc[informative], rates, (exposure * weights)[informative], seed, threads
+            )
+            model = RelativeHazard(fitted, self.rounds)
+        return model
+
+    def structure(self) -> Structure:
+        rates = self.rates.structure()
+        return replace(rates, link=lambda margins: np.log(rates.link(margins)))

@@ -1,0 +1,142 @@
+"""Gives each column of the table its role."""
+
+from argparse import Namespace
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unbraid.cli.cells import CellRules, read_cells
+from unbraid.cli.names import Names, listed, tidy
+from unbraid.cli.reading import Source, read_raw
+from unbraid.cli.screening import refuse_totals, screen
+from unbraid.cli.targets import Target, read_target
+from unbraid.tables.table import FEWEST_ROWS
+
+_ROLES = ("target", "event", "weights", "clusters")
+_LISTS = ("drop", "keep", "categorical", "adjust")
+
+
+@dataclass(frozen=True)
+class Problem:
+    X: pd.DataFrame
+    target: Target
+    weights: np.ndarray | None
+    clusters: np.ndarray | None
+    adjust: list[str]
+    groups: dict[str, list[str]]
+    notes: list[str]
+
+
+def read_problem(options: Namespace) -> Problem:
+    raw = read_raw(Source(options.table, options.target, options.encoding, options.sheet, options.skip_rows))
+    names, typed = Names(raw.columns), vars(options)
+    roles = {role: names.find(f"--{role}", typed[role]) for role in _ROLES if typed[role] is not None}
+    lists = {option: names.find_all(f"--{option}", typed[option]) for option in _LISTS}
+    _refuse_double_roles(roles, lists)
+    refuse_totals(raw.columns, raw.row_numbers)
+
+    dropped = set(lists["drop"])
+    # Cluster labels such as 007 and 7, or long account numbers, would merge if they were read as numbers.
+    labelled = {*lists["categorical"], *([roles["clusters"]] if "clusters" in roles else [])}
+    columns, cell_notes = read_cells(
+        {name: cells for name, cells in raw.columns.items() if name not in dropped},
+        raw.row_numbers,
+        CellRules(raw.separator, options.decimal, options.na, labelled),
+    )
+    complete = _complete_rows(columns, roles, raw.row_numbers, options.drop_incomplete)
+    row_notes = [] if complete.all() else [f"skipped {(~complete).sum():,} incomplete rows."]
+    special = {role: columns.pop(name)[complete] for role, name in roles.items()}
+    kept = {*lists["keep"], *lists["categorical"], *lists["adjust"]}
+    features, screen_notes = screen(columns, raw.unnamed, kept)
+    notes = [*raw.notes, *cell_notes, *row_notes, *screen_notes]
+    if not features.keys() - set(lists["adjust"]):
+        raise ValueError(
+            " ".join(["no column is left to explain.", *(f"Note: {note}" for note in screen_notes)])
+        )
+    if texts := [name for name, values in features.items() if isinstance(values, pd.Categorical)]:
+        notes.append(f"read as categories: {listed(texts)}.")
+
+    numbers = raw.row_numbers[complete]
+    target = read_target(roles, special, numbers, options.task, options.loss, options.folds)
+    adjust = [name for name in lists["adjust"] if name in features]
+    return Problem(
+        X=pd.DataFrame({name: _narrowed(values[complete]) for name, values in features.items()}),
+        target=target,
+        weights=_weights(roles["weights"], special["weights"], numbers) if "weights" in roles else None,
+        clusters=np.asarray(special["clusters"]) if "clusters" in roles else None,
+        adjust=adjust,
+        groups=_groups(options, Names((name for name in features if name not in adjust), "scored feature")),
+        notes=notes + target.notes,
+    )
+
+
+def _refuse_double_roles(roles: dict[str, str], lists: dict[str, list[str]]) -> None:
+    claims = [*roles.items(), *((option, name) for option in ("drop", "adjust") for name in lists[option])]
+    claims += [("keep", name) for name in lists["keep"] if name not in lists["adjust"]]
+    first: dict[str, str] = {}
+    for option, name in claims:
+        if first.setdefault(name, option) != option:
+            raise ValueError(f"column {name!r} is named in both --{first[name]} and --{option}")
+
+
+def _complete_rows(
+    columns: dict[str, Any], roles: dict[str, str], row_numbers: np.ndarray, may_skip: bool
+) -> np.ndarray:
+    complete = np.ones(len(row_numbers), dtype=bool)
+    for role, name in roles.items():
+        gaps = pd.isna(columns[name])
+        if gaps.all():
+            raise ValueError(f"the --{role} column {name!r} has no values; a formula needs its saved result")
+        if gaps.any() and not may_skip:
+            raise ValueError(
+                f"the --{role} column {name!r} is missing in {gaps.sum():,} of {len(gaps):,} rows, first in row "
+                f"{row_numbers[gaps.argmax()]}; fill it in, or skip such rows with --drop-incomplete"
+            )
+        complete &= ~gaps
+    if complete.sum() < FEWEST_ROWS:
+        raise ValueError(
+            f"the table has {complete.sum()} usable rows, where at least {FEWEST_ROWS} are needed"
+        )
+    return complete
+
+
+def _narrowed(values: Any) -> Any:
+    """Whole numbers become integers by their values, so that 12, 12.0 and every file format agree."""
+    if isinstance(values, pd.Categorical):
+        return values.remove_unused_categories()
+    return values.astype(np.int64) if (values % 1 == 0).all() and np.abs(values).max() < 2**53 else values
+
+
+def _weights(name: str, values: Any, row_numbers: np.ndarray) -> np.ndarray:
+    if isinstance(values, pd.Categorical):
+        raise ValueError(f"the --weights column {name!r} holds text, such as {listed(values[:1])}")
+    if (values < 0).any():
+        raise ValueError(
+            f"the --weights column {name!r} is negative in row {row_numbers[(values < 0).argmax()]}"
+        )
+    return values
+
+
+def _groups(options: Namespace, features: Names) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    if options.groups is not None:
+        raw = read_raw(Source(options.groups, "group", options.encoding))
+        option, names = f"--groups {options.groups}", Names(raw.columns)
+        if not names.by_folded.keys() >= {"feature", "group"}:
+            raise ValueError(f"{option} needs columns 'feature' and 'group', but has {listed(raw.columns)}")
+        pairs = (raw.columns[names.find(option, key)] for key in ("feature", "group"))
+        for number, feature, group in zip(raw.row_numbers, *pairs, strict=True):
+            if not pd.isna(group) and tidy(group):
+                groups.setdefault(tidy(group), []).append(
+                    features.find(f"row {number} of {option}", tidy(feature))
+                )
+        if not groups:
+            raise ValueError(f"{option} puts no feature in a group")
+    for text in options.group:
+        group, _, members = text.partition("=")
+        if not (tidy(group) and (found := features.find_all(f"--group {group}", [members]))):
+            raise ValueError(f"--group must look like size=height,weight, not {text!r}")
+        groups.setdefault(tidy(group), []).extend(found)
+    return groups

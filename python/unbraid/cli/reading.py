@@ -1,0 +1,235 @@
+"""From a file to named columns of raw cells. The header is the row that holds a name we were told to expect."""
+
+import contextlib
+import csv
+import gzip
+import itertools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unbraid.cli.names import Names, folded, listed, tidy
+
+MOST_CELLS = 25_000_000
+MOST_BYTES = 500_000_000
+_HEAD_ROWS = 30
+_SEPARATORS = ",;\t|"
+_TEXT = (".csv", ".tsv", ".txt", ".tab")
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_PARQUET = (".parquet", ".pq")
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    expected: str  # a column that the table should have
+    encoding: str = "utf-8"
+    sheet: str | None = None
+    skip_rows: int = 0
+
+
+@dataclass(frozen=True)
+class RawTable:
+    columns: dict[str, Any]  # arrays of cells
+    row_numbers: np.ndarray  # as a spreadsheet shows them
+    unnamed: frozenset[str]  # columns that had no name, and are now called "column 3" or the like
+    separator: str | None
+    notes: list[str]
+
+
+def read_raw(source: Source) -> RawTable:
+    path, name = source.path, source.path.name.lower()
+    if not path.is_file():
+        raise ValueError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
+    if not (size := path.stat().st_size):
+        raise ValueError(f"{path} is empty")
+    if source.sheet is not None and not name.endswith(_WORKBOOKS):
+        raise ValueError(f"--sheet is for workbooks, and {path} is not one")
+    if name.endswith(_PARQUET):
+        return _read_parquet(source)
+    if not (name.endswith(_WORKBOOKS) or name.removesuffix(".gz").endswith(_TEXT)):
+        raise ValueError(f"{path} must end in {', '.join((*_TEXT, '.csv.gz', *_PARQUET, *_WORKBOOKS))}")
+    if size > MOST_BYTES:
+        raise ValueError(f"{path} is larger than {MOST_BYTES // 10**6} MB; save it as Parquet")
+    return _read_workbook(source) if name.endswith(_WORKBOOKS) else _read_text(source)
+
+
+@contextlib.contextmanager
+def _reading(source: Source, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeError:
+        raise ValueError(
+            f"{source.path} is not {source.encoding} text; give its encoding, such as --encoding cp1252 "
+            "(Windows) or --encoding utf-16 (Excel's Unicode Text)"
+        ) from None
+    except MemoryError:
+        raise
+    except Exception as error:  # each parser and codec has its own kinds
+        raise ValueError(f"{source.path} cannot be read as {kind}: {error}") from error
+
+
+def _read_parquet(source: Source) -> RawTable:
+    if source.skip_rows:
+        raise ValueError("--skip-rows is for rows above a header, and a Parquet file has none")
+    with _reading(source, "Parquet"), source.path.open("rb") as stream:
+        frame = pd.read_parquet(stream)
+    if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(named)
+    columns = [column.array for _, column in frame.items()]
+    return _named(source, list(frame.columns), columns, np.arange(len(frame)) + 1, None, [])
+
+
+def _read_workbook(source: Source) -> RawTable:
+    def cells(book: pd.ExcelFile, sheet: str, rows: int | None) -> np.ndarray:
+        with _reading(source, "a workbook"):
+            frame = book.parse(sheet, header=None, nrows=rows, dtype=object, na_filter=False)
+        return frame.to_numpy()[source.skip_rows :]
+
+    with _reading(source, "a workbook"):
+        book = pd.ExcelFile(source.path, engine="calamine")
+    with book:
+        sheets = [str(name) for name in book.sheet_names]
+        if source.sheet is not None:
+            sheets = [Names(sheets, "sheet").find("--sheet", source.sheet)]
+        heads = {sheet: cells(book, sheet, source.skip_rows + _HEAD_ROWS) for sheet in sheets}
+        fits = {sheet: _best_header(head, source.expected)[0] for sheet, head in heads.items()}
+        if len(rivals := [sheet for sheet, (has_name, width) in fits.items() if has_name and width > 1]) > 1:
+            raise ValueError(f"sheets {listed(rivals)} all have {source.expected!r}; choose one with --sheet")
+        sheet = max(fits, key=fits.__getitem__)
+        most_rows = MOST_CELLS // max(heads[sheet].shape[1], 1)
+        grid = cells(book, sheet, source.skip_rows + most_rows + 1)
+        _check_size(source, len(grid), most_rows)
+        return _below_header(source, grid, None, [f"read sheet {sheet!r}."] if len(sheets) > 1 else [])
+
+
+def _read_text(source: Source) -> RawTable:
+    opener: Any = gzip.open if source.path.suffix.lower() == ".gz" else open
+    with _reading(source, "a text table"):
+        stream = opener(source.path, "rt", encoding=source.encoding)
+    with stream:
+        with _reading(source, "a text table"):
+            lines = list(itertools.islice(stream, source.skip_rows, source.skip_rows + _HEAD_ROWS))
+            heads = {mark: _split(lines, mark) for mark in _SEPARATORS}
+            separator = max(heads, key=lambda mark: _best_header(heads[mark], source.expected)[0])
+            width = max([1, *map(len, heads[separator])])
+            rows = len(lines) + sum(1 for _ in itertools.islice(stream, MOST_CELLS // width + 1))
+        if "\0" in "".join(lines[:1]):
+            raise ValueError(f"{source.path} is binary or UTF-16; if it is text, give --encoding utf-16-le")
+        _check_size(source, rows, MOST_CELLS // width)
+        with _reading(source, "a text table"):
+            stream.seek(0)
+            stream.seek(0 if stream.read(1) != "\ufeff" else stream.tell())
+            # Only this engine tells a short row (None) from one that ends in empty cells.
+            frame = pd.read_csv(
+                stream,
+                sep=separator,
+                names=range(width),
+                skiprows=source.skip_rows,
+                dtype=object,
+                na_filter=False,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                engine="python",
+            )
+    return _below_header(source, frame.to_numpy(), separator, [])
+
+
+def _split(lines: list[str], separator: str) -> list[list[str]]:
+    bare = (line.removeprefix("\ufeff") for line in lines)
+    try:
+        return list(csv.reader(bare, delimiter=separator, skipinitialspace=True))
+    except csv.Error:  # under the wrong separator, a wide table's line is one overlong field
+        return []
+
+
+def _check_size(source: Source, rows: int, most_rows: int) -> None:
+    if rows > most_rows:
+        raise ValueError(f"{source.path} has more than {MOST_CELLS:,} cells; save it as Parquet")
+
+
+def _is_blank(cell: Any) -> bool:
+    return not cell.strip() if isinstance(cell, str) else bool(pd.isna(cell))
+
+
+def _filled(row: Sequence[Any]) -> int:
+    return sum(not _is_blank(cell) for cell in row)
+
+
+def _best_header(rows: Any, expected: str) -> tuple[tuple[bool, int], int]:
+    """The first of the fullest rows that hold the name, or else of all rows: how well it fits, and where it is."""
+    wanted = folded(expected)
+    fits = [(any(folded(cell) == wanted for cell in row), _filled(row)) for row in rows]
+    if not any(has_name for has_name, _ in fits):  # a header may lack one name, above the row numbers
+        fullest = max((filled for _, filled in fits), default=0)
+        fits = [(False, fullest if filled >= max(fullest - 1, 2) else filled) for _, filled in fits]
+    return max(
+        ((fit, at) for at, fit in enumerate(fits)), key=lambda entry: entry[0], default=((False, 0), 0)
+    )
+
+
+def _below_header(source: Source, grid: np.ndarray, separator: str | None, notes: list[str]) -> RawTable:
+    (_, filled), at = _best_header(grid[:_HEAD_ROWS], source.expected)
+    if not filled:
+        raise ValueError(f"{source.path} has no header in its first {_HEAD_ROWS} rows; try --skip-rows")
+    if filled == 1:
+        raise ValueError(
+            f"the header of {source.path} has only one name; columns must be separated by commas, "
+            "semicolons, tabs or bars"
+        )
+    numbers = np.arange(len(grid)) + source.skip_rows + 1
+    above = [_filled(row) for row in grid[:at]]
+    if max(above, default=0) >= filled:
+        raise ValueError(
+            f"{source.expected!r} is in row {numbers[at]}, but row {numbers[np.argmax(above)]} is as full and "
+            f"may be the header; check the name, or give --skip-rows {numbers[at] - 1}"
+        )
+    if any(above):
+        notes.append(f"the header is in row {numbers[at]}; the text above it was skipped.")
+
+    used = np.array([number > at and not all(map(_is_blank, row)) for number, row in enumerate(grid)])
+    header, body, numbers = grid[at], grid[used], numbers[used]
+    if separator is not None:
+        _check_lengths(header, body, numbers)
+    return _named(source, list(header), list(body.T), numbers, separator, notes)
+
+
+def _check_lengths(header: np.ndarray, body: np.ndarray, numbers: np.ndarray) -> None:
+    """A lost or extra separator would put every later value of its row under the wrong name."""
+    lengths, width = pd.notna(body).sum(axis=1), int(pd.notna(header).sum())
+    named = max(at for at, cell in enumerate(header) if not _is_blank(cell)) + 1
+    for at in np.flatnonzero(lengths != width):
+        padded_alike = lengths[at] == np.median(lengths[:_HEAD_ROWS]) and not _filled(body[at, named:])
+        if lengths[at] < named or not padded_alike:
+            raise ValueError(
+                f"row {numbers[at]} has {lengths[at]} fields, but the header has {width}; it begins with "
+                f"{listed(body[at, : min(lengths[at], 3)])}"
+            )
+
+
+def _named(
+    source: Source,
+    header: list[Any],
+    columns: list[Any],
+    numbers: np.ndarray,
+    separator: str | None,
+    notes: list[str],
+) -> RawTable:
+    if not len(numbers):
+        raise ValueError(f"{source.path} has no rows below its header")
+    names, kept, unnamed = [], [], set()
+    for position, (cell, column) in enumerate(zip(header, columns, strict=True), 1):
+        if _is_blank(cell):
+            if all(map(_is_blank, column)):
+                continue
+            unnamed.add(cell := f"column {position}")
+        names.append(tidy(cell))
+        kept.append(column)
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"{source.path} has more than one column named {listed(repeated)}; rename them")
+    return RawTable(dict(zip(names, kept, strict=True)), numbers, frozenset(unnamed), separator, notes)

@@ -1,0 +1,106 @@
+"""Keeps columns that only name or number the rows from becoming features."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unbraid.cli.names import listed
+from unbraid.tables.columns import FEW_VALUES, MOST_LEVELS
+
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(.*[\W_])?(id|uuid|identifier)|id[\W_].*|index|#|no\.|nr\.?|row[\W_]?(id|no|num|number|names?)?"
+    r"|unnamed: \d+|\.\.\.\d+)|.*[a-z]I[Dd]"
+)
+_DATE = re.compile(
+    r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T].*)?|\d{1,2}[- ][^\W\d]{3,9}\.?[- ]\d{2,4}|[^\W\d]{3,9} \d{1,2}, \d{4}"
+)
+_NUMBER_WITH_UNIT = re.compile(r"[-(<>~$€£¥ ]*\d[\d.,' ]*[^\d]{0,8}")
+_TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
+
+
+def screen(
+    columns: Mapping[str, Any], unnamed: Collection[str], kept: Collection[str]
+) -> tuple[dict[str, Any], list[str]]:
+    """The columns that can be features, and notes on the others. Those in `kept` need only be usable."""
+    features, left_out = {}, dict[str, list[str]]()
+    for name, values in columns.items():
+        if reason := _why_left_out(name, values, name in unnamed, name in kept):
+            left_out.setdefault(reason, []).append(name)
+        else:
+            features[name] = values
+    return features, [f"left out {listed(names)}: {reason}." for reason, names in left_out.items()]
+
+
+def refuse_totals(columns: Mapping[str, Any], row_numbers: np.ndarray) -> None:
+    """A row of totals would pass for an extreme case. `columns` holds raw cells, dropped columns included."""
+    for name, cells in columns.items():
+        last = cells[-1]
+        if isinstance(last, str) and _TOTAL.fullmatch(last.strip()) and list(cells).count(last) == 1:
+            raise ValueError(
+                f"row {row_numbers[-1]} has {last!r} in column {name!r}, like a summary of the rows above; "
+                "delete that row, or if it is data, move it up"
+            )
+
+
+def _why_left_out(name: str, values: Any, unnamed: bool, kept: bool) -> str | None:
+    present = values[~pd.isna(values)]
+    if not len(present):
+        return "no values"
+    if isinstance(values, pd.Categorical):
+        reason = _why_not_labels(name, present, kept)
+    else:
+        reason = None if kept else _why_not_numbers(name, present, unnamed)
+    if reason or kept:
+        return reason
+    if _IDENTIFIER_NAME.fullmatch(name) and (isinstance(values, pd.Categorical) or not (present % 1).any()):
+        raise ValueError(
+            f"column {name!r} is named like an identifier, and its values repeat; name it in --clusters if rows "
+            "that share a value belong together, in --drop to leave it out, or in --keep to use it"
+        )
+    if unnamed:
+        raise ValueError(f"{name} has values but no name; give it one, or name {name!r} in --drop or --keep")
+    return None
+
+
+def _why_not_numbers(name: str, values: np.ndarray, unnamed: bool) -> str | None:
+    if len(values) < 10 or (values % 1).any() or len(np.unique(values)) < len(values):
+        return None
+    if unnamed or _IDENTIFIER_NAME.fullmatch(name) or np.ptp(values) == len(values) - 1:
+        return "row numbers or identifiers (--keep uses them)"
+    if (np.diff(values) > 0).all():
+        raise ValueError(
+            f"column {name!r} holds whole numbers that rise in every row, like row numbers; name it in --drop "
+            "to leave it out, or in --keep to use it"
+        )
+    return None
+
+
+def _why_not_labels(name: str, values: pd.Categorical, kept: bool) -> str | None:
+    levels = list(values.remove_unused_categories().categories)
+
+    def mostly(pattern: re.Pattern[str]) -> bool:
+        return 2 * sum(pattern.fullmatch(level) is not None for level in levels[:200]) > len(levels[:200])
+
+    if not kept and mostly(_DATE):
+        return "dates (turn them into numbers, such as days or years, to use them)"
+    if (
+        not kept
+        and len(levels) > FEW_VALUES
+        and mostly(_NUMBER_WITH_UNIT)
+        and not _IDENTIFIER_NAME.fullmatch(name)
+    ):
+        raise ValueError(
+            f"column {name!r} holds numbers with a unit or sign, such as {listed(levels[:1])}; keep only the "
+            "numbers, or name it in --drop or --categorical"
+        )
+    if not kept and len(levels) == len(values) >= 10:
+        return "different text in every row, like identifiers"
+    if len(levels) > min(MOST_LEVELS, max(FEW_VALUES, len(values) / 2)):
+        raise ValueError(
+            f"column {name!r} has {len(levels):,} different texts in {len(values):,} rows, too many for "
+            "categories; merge them, or name it in --drop, or in --clusters if it says which rows belong together"
+        )
+    return None

@@ -1,0 +1,112 @@
+"""Decides what kind of outcome the target is."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unbraid.cli.arguments import LOSS_TASKS
+from unbraid.cli.names import listed
+from unbraid.outcomes import SURVIVAL
+
+MOST_CLASSES = 50
+_MOST_NUMBERED_CLASSES = 10
+_EVENT_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    task: str  # "regression", "classification" or "survival"
+    values: np.ndarray
+    notes: list[str]
+
+
+def read_target(
+    names: dict[str, str],
+    columns: dict[str, Any],
+    row_numbers: np.ndarray,
+    task: str | None,
+    loss: str,
+    folds: int,
+) -> Target:
+    """`names` and `columns` are keyed by role. `task` and `loss` are what the user asked for."""
+    name, values = names["target"], columns["target"]
+    task = _stated_task(task, loss, "event" in names)
+    distinct, counts = np.unique(np.asarray(values), return_counts=True)
+    if len(distinct) < 2:
+        raise ValueError(f"the target {name!r} is the same in every row, so there is nothing to explain")
+    is_text, notes = isinstance(values, pd.Categorical), []
+    if task is None:
+        few = len(distinct) <= _MOST_NUMBERED_CLASSES and counts.min() >= folds
+        task = (
+            "classification"
+            if is_text or len(distinct) == 2 or (few and not (values % 1).any())
+            else "regression"
+        )
+        if not is_text and 2 < len(distinct) <= _MOST_NUMBERED_CLASSES:
+            kind = "classes" if task == "classification" else "amounts"
+            notes.append(
+                f"the {len(distinct)} values of {name!r} were taken as {kind} (--task changes this)."
+            )
+    if task == "classification":
+        return Target(name, task, _classes(name, values, row_numbers), notes)
+    if is_text:
+        raise ValueError(
+            f"{task} needs numbers, but the target {name!r} holds text such as {listed(distinct[:1])}"
+        )
+    if (task == "survival" or loss == "poisson_deviance") and (values < 0).any():
+        raise ValueError(
+            f"the target {name!r} is negative in row {row_numbers[(values < 0).argmax()]}, which a "
+            f"{'follow-up time' if task == 'survival' else 'count'} cannot be"
+        )
+    if task == "survival":
+        records = np.empty(len(values), SURVIVAL)
+        records["time"], records["event"] = values, _events(names["event"], columns["event"])
+        return Target(name, task, records, notes)
+    return Target(name, task, values, notes)
+
+
+def _stated_task(task: str | None, loss: str, has_event: bool) -> str | None:
+    claims = {
+        "--event": "survival" if has_event else None,
+        f"--task {task}": task,
+        f"--loss {loss}": LOSS_TASKS.get(loss),
+    }
+    stated = {option: meant for option, meant in claims.items() if meant}
+    if len(set(stated.values())) > 1:
+        raise ValueError(", but ".join(f"{option} means {meant}" for option, meant in stated.items()))
+    if loss == "cox" and not has_event:
+        raise ValueError("--loss cox needs --event, the column that says whose event was seen")
+    return next(iter(stated.values()), None)
+
+
+def _classes(name: str, values: Any, row_numbers: np.ndarray) -> np.ndarray:
+    distinct, codes, counts = np.unique(np.asarray(values), return_inverse=True, return_counts=True)
+    if len(distinct) > MOST_CLASSES:
+        raise ValueError(
+            f"the target {name!r} has {len(distinct):,} different values, such as {listed(distinct[:2])}; "
+            f"classification takes at most {MOST_CLASSES} classes, and regression needs plain numbers"
+        )
+    if counts.min() < 2:
+        at = (counts[codes] < 2).argmax()
+        raise ValueError(
+            f"the target {name!r} is {listed(values[at : at + 1])} only in row {row_numbers[at]}; a class needs "
+            "at least two rows, so correct it, merge it with another or delete the row"
+        )
+    return np.asarray(
+        values if isinstance(values, pd.Categorical) else distinct.astype(str)[codes], dtype=str
+    )
+
+
+def _events(name: str, values: Any) -> np.ndarray:
+    flags = values
+    if isinstance(values, pd.Categorical):
+        flags = np.array([_EVENT_WORDS.get(label.lower(), np.nan) for label in values])
+    if not np.isin(flags, (0, 1)).all() or not flags.any():
+        raise ValueError(
+            f"the --event column {name!r} must hold 1, true or yes where the event was seen, and 0, false or no "
+            f"where it was not, with at least one event; it holds {listed(np.unique(np.asarray(values)))}"
+        )
+    return flags.astype(bool)

@@ -1,0 +1,16 @@
+"""Matplotlib plots of results. Each draws on `ax`, or on a new figure, and returns the `Axes`."""
+
+from unbraid.plots.estimates import plot_comparison, plot_importance
+from unbraid.plots.heatmaps import plot_correlation, plot_diagnostics, plot_weights
+from unbraid.plots.rows import plot_beeswarm, plot_dependence, plot_row
+
+__all__ = [
+    "plot_beeswarm",
+    "plot_comparison",
+    "plot_correlation",
+    "plot_dependence",
+    "plot_diagnostics",
+    "plot_importance",
+    "plot_row",
+    "plot_weights",
+]

@@ -1,0 +1,24 @@
+"""Phrases and names as plots and pages show them."""
+
+import unicodedata
+from typing import Any
+
+
+def printable(name: Any) -> str:
+    """One line, without the control characters and stray surrogates that no font or XML file can hold."""
+    text = " ".join(str(name).split())
+    return "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cs", "Cn") else c for c in text)
+
+
+def describe_test(alpha: float, options: dict[str, Any]) -> str:
+    """What a rejection says, given the options of `conf_int`."""
+    relation = {"greater": "above", "less": "below", "two-sided": "different from"}
+    correction = "simultaneous" if options.get("simultaneous") else options.get("multitest_method")
+    return (
+        f"{relation[options.get('alternative', 'greater')]} {options.get('margin', 0):g} at level {alpha:g}, "
+        + (
+            f"corrected for multiple tests ({correction})"
+            if correction
+            else "not corrected for multiple tests"
+        )
+    )
