@@ -73,6 +73,7 @@ def _table(frame: pd.DataFrame, alpha: float, options: dict[str, Any], most: int
         "rejected": int(frame["reject_null"].sum()),
         "level": f"{100 * (1 - alpha):g}%",
         "adjusted": adjusted,
+        "one_sided": options.get("alternative") != "two-sided",
         "test": describe_test(alpha, options),
     }
 

@@ -1,6 +1,6 @@
 """Saves and loads results. docs/saved-results.md describes the format.
 
-Every field is named here, and none is taken from the classes, so renaming an attribute cannot change the format.
+Every stored field is named here, so a change to the classes cannot change the format unnoticed.
 """
 
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""From raw cells to numbers or labels. Whatever could be read in two ways is refused, with the option that settles it."""
+"""From raw cells to numbers or labels. What could be read in two ways is refused, naming the remedy."""
 
 import numbers
 import re
@@ -22,12 +22,13 @@ _MISSING_AMONG_NUMBERS = frozenset({"none", "missing", "-", "--", "\u2013", "\u2
 _BOOLEANS = frozenset({"true", "false"})
 _PLAIN = re.compile(r"[-+0-9.eE]*")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
-_MARKS = {"point": ".,", "comma": ",."}
+_MARKS = {"point": (".", ","), "comma": (",", ".")}  # for decimals, and for thousands
 _NUMBER = {
     style: re.compile(
-        rf"[-+]?(((\d+|[1-9]\d{{0,2}}([ '\u2019{group}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?|inf(inity)?)"
+        rf"[-+]?(((\d+|[1-9]\d{{0,2}}([ '\u2019{group}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
+        r"(e[-+]?\d+)?|inf(inity)?)"
     )
-    for style, (mark, group) in ((style, tuple(marks)) for style, marks in _MARKS.items())
+    for style, (mark, group) in _MARKS.items()
 }
 
 
@@ -110,8 +111,8 @@ class _Reader:
                 values = np.where(marked, np.nan, values)
         if (huge := np.abs(values) > np.finfo(np.float32).max).any():
             raise ValueError(
-                f"column {name!r} holds {values[huge][0]:g} in row {self.row_numbers[huge.argmax()]}, which is "
-                f"infinite or too large for the learners; correct it, or give --na={values[huge][0]:g}"
+                f"column {name!r} holds {values[huge][0]:g} in row {self.row_numbers[huge.argmax()]}, "
+                f"which is too large for the learners; correct it, or give --na={values[huge][0]:g}"
             )
         return values
 
@@ -176,8 +177,8 @@ class _Reader:
         for level in levels if name not in self.rules.categorical else ():
             if (other := spellings.setdefault(level.casefold(), level)) != level and len(levels) < len(codes):
                 raise ValueError(
-                    f"column {name!r} holds both {listed([other])} and {listed([level])}; spell them alike, or "
-                    "if they differ, name the column in --categorical"
+                    f"column {name!r} holds both {listed([other])} and {listed([level])}; spell them "
+                    "alike, or if they differ, name the column in --categorical"
                 )
         cells = np.array([*labels, None], dtype=object)[codes]
         return pd.Categorical(cells, categories=levels if ordered else sorted(levels), ordered=ordered)
@@ -199,7 +200,7 @@ def _value(cell: Any, text: str, style: str) -> float | None:
 def _number(text: str, style: str) -> float | None:
     if not _NUMBER[style].fullmatch(text := text.lower().replace("\u2212", "-")):
         return None
-    mark, group = _MARKS[style][0], _MARKS[style][1]
+    mark, group = _MARKS[style]
     return float(re.sub(f"[ '\u2019{group}]", "", text).replace(mark, "."))
 
 
@@ -217,8 +218,8 @@ def _decimal_mark(columns: dict[str, _Column], rules: CellRules) -> str:
         return rules.decimal
     if len(proofs) > 1:
         raise ValueError(
-            f"the table mixes decimal marks: {proofs['point']}, but {proofs['comma']}; use one mark, or name a "
-            "column that does not hold numbers in --categorical"
+            f"the table mixes decimal marks: {proofs['point']}, but {proofs['comma']}; use one mark, "
+            "or name a column that does not hold numbers in --categorical"
         )
     if proofs:
         return next(iter(proofs))

@@ -40,7 +40,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
 
 @contextlib.contextmanager
 def staging(folder: Path) -> Iterator[Path]:
-    """A scratch folder, whose files take the place of all earlier output once the block ends without an error."""
+    """A scratch folder, whose files replace all earlier output once the block ends without an error."""
     made = [path for path in (folder, *folder.parents) if not path.exists()]
     folder.mkdir(parents=True, exist_ok=True)
     scratch = Path(tempfile.mkdtemp(prefix=".unbraid-", dir=folder))

@@ -91,8 +91,8 @@ def _complete_rows(
             raise ValueError(f"the --{role} column {name!r} has no values; a formula needs its saved result")
         if gaps.any() and not may_skip:
             raise ValueError(
-                f"the --{role} column {name!r} is missing in {gaps.sum():,} of {len(gaps):,} rows, first in row "
-                f"{row_numbers[gaps.argmax()]}; fill it in, or skip such rows with --drop-incomplete"
+                f"the --{role} column {name!r} is missing in {gaps.sum():,} of {len(gaps):,} rows, first "
+                f"in row {row_numbers[gaps.argmax()]}; fill it in, or skip such rows with --drop-incomplete"
             )
         complete &= ~gaps
     if complete.sum() < FEWEST_ROWS:

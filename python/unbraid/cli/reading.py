@@ -1,4 +1,4 @@
-"""From a file to named columns of raw cells. The header is the row that holds a name we were told to expect."""
+"""From a file to named columns of raw cells. The header is the row that holds an expected name."""
 
 import contextlib
 import csv
@@ -162,7 +162,7 @@ def _filled(row: Sequence[Any]) -> int:
 
 
 def _best_header(rows: Any, expected: str) -> tuple[tuple[bool, int], int]:
-    """The first of the fullest rows that hold the name, or else of all rows: how well it fits, and where it is."""
+    """The fit and position of the first of the fullest rows that hold the name, or else of all rows."""
     wanted = folded(expected)
     fits = [(any(folded(cell) == wanted for cell in row), _filled(row)) for row in rows]
     if not any(has_name for has_name, _ in fits):  # a header may lack one name, above the row numbers
@@ -186,8 +186,8 @@ def _below_header(source: Source, grid: np.ndarray, separator: str | None, notes
     above = [_filled(row) for row in grid[:at]]
     if max(above, default=0) >= filled:
         raise ValueError(
-            f"{source.expected!r} is in row {numbers[at]}, but row {numbers[np.argmax(above)]} is as full and "
-            f"may be the header; check the name, or give --skip-rows {numbers[at] - 1}"
+            f"{source.expected!r} is in row {numbers[at]}, but row {numbers[np.argmax(above)]} is as full "
+            f"and may be the header; check the name, or give --skip-rows {numbers[at] - 1}"
         )
     if any(above):
         notes.append(f"the header is in row {numbers[at]}; the text above it was skipped.")

@@ -15,7 +15,8 @@ _IDENTIFIER_NAME = re.compile(
     r"|unnamed: \d+|\.\.\.\d+)|.*[a-z]I[Dd]"
 )
 _DATE = re.compile(
-    r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T].*)?|\d{1,2}[- ][^\W\d]{3,9}\.?[- ]\d{2,4}|[^\W\d]{3,9} \d{1,2}, \d{4}"
+    r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T].*)?|\d{1,2}[- ][^\W\d]{3,9}\.?[- ]\d{2,4}"
+    r"|[^\W\d]{3,9} \d{1,2}, \d{4}"
 )
 _NUMBER_WITH_UNIT = re.compile(r"[-(<>~$€£¥ ]*\d[\d.,' ]*[^\d]{0,8}")
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
@@ -57,8 +58,8 @@ def _why_left_out(name: str, values: Any, unnamed: bool, kept: bool) -> str | No
         return reason
     if _IDENTIFIER_NAME.fullmatch(name) and (isinstance(values, pd.Categorical) or not (present % 1).any()):
         raise ValueError(
-            f"column {name!r} is named like an identifier, and its values repeat; name it in --clusters if rows "
-            "that share a value belong together, in --drop to leave it out, or in --keep to use it"
+            f"column {name!r} is named like an identifier, and its values repeat; name it in --clusters "
+            "if rows that share a value belong together, in --drop to leave it out, or in --keep to use it"
         )
     if unnamed:
         raise ValueError(f"{name} has values but no name; give it one, or name {name!r} in --drop or --keep")
@@ -72,8 +73,8 @@ def _why_not_numbers(name: str, values: np.ndarray, unnamed: bool) -> str | None
         return "row numbers or identifiers (--keep uses them)"
     if (np.diff(values) > 0).all():
         raise ValueError(
-            f"column {name!r} holds whole numbers that rise in every row, like row numbers; name it in --drop "
-            "to leave it out, or in --keep to use it"
+            f"column {name!r} holds whole numbers that rise in every row, like row numbers; name it in "
+            "--drop to leave it out, or in --keep to use it"
         )
     return None
 
@@ -101,6 +102,6 @@ def _why_not_labels(name: str, values: pd.Categorical, kept: bool) -> str | None
     if len(levels) > min(MOST_LEVELS, max(FEW_VALUES, len(values) / 2)):
         raise ValueError(
             f"column {name!r} has {len(levels):,} different texts in {len(values):,} rows, too many for "
-            "categories; merge them, or name it in --drop, or in --clusters if it says which rows belong together"
+            "categories; merge them, or name it in --drop, or in --clusters if it ties rows together"
         )
     return None

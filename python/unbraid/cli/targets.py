@@ -92,8 +92,8 @@ def _classes(name: str, values: Any, row_numbers: np.ndarray) -> np.ndarray:
     if counts.min() < 2:
         at = (counts[codes] < 2).argmax()
         raise ValueError(
-            f"the target {name!r} is {listed(values[at : at + 1])} only in row {row_numbers[at]}; a class needs "
-            "at least two rows, so correct it, merge it with another or delete the row"
+            f"the target {name!r} is {listed(values[at : at + 1])} only in row {row_numbers[at]}; a class "
+            "needs at least two rows, so correct it, merge it with another or delete the row"
         )
     return np.asarray(
         values if isinstance(values, pd.Categorical) else distinct.astype(str)[codes], dtype=str
@@ -106,7 +106,8 @@ def _events(name: str, values: Any) -> np.ndarray:
         flags = np.array([_EVENT_WORDS.get(label.lower(), np.nan) for label in values])
     if not np.isin(flags, (0, 1)).all() or not flags.any():
         raise ValueError(
-            f"the --event column {name!r} must hold 1, true or yes where the event was seen, and 0, false or no "
-            f"where it was not, with at least one event; it holds {listed(np.unique(np.asarray(values)))}"
+            f"the --event column {name!r} must hold 1, true or yes where the event was seen, and 0, "
+            "false or no where it was not, with at least one event; it holds "
+            f"{listed(np.unique(np.asarray(values)))}"
         )
     return flags.astype(bool)

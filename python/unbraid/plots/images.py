@@ -1,4 +1,4 @@
-"""The report's plots as embedded images. They never touch pyplot, so no window opens and no figure lingers."""
+"""The report's plots as embedded images. Without pyplot, no window opens and no figure lingers."""
 
 import base64
 import io
@@ -18,7 +18,7 @@ from unbraid.plots.heatmaps import plot_correlation, plot_diagnostics, plot_weig
 from unbraid.plots.rows import plot_beeswarm, plot_dependence
 from unbraid.result import Result
 
-# Text stays text, so the browser's fonts can show scripts that Matplotlib's lack. The salt makes pages repeat.
+# Text stays text, so the browser can show scripts that Matplotlib's fonts lack. The salt makes pages repeat.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "unbraid"}
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 _DEPENDENCE_PLOTS = 2

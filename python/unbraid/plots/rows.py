@@ -3,7 +3,6 @@
 import numbers
 from typing import Any
 
-import matplotlib
 import numpy as np
 from matplotlib import cm, colors, ticker
 from matplotlib.axes import Axes
@@ -29,6 +28,8 @@ from unbraid.result import Result
 _SWARM_BINS = 70
 _TREND_BINS = 12
 _MOST_LEVELS = 25
+# The usual diverging palettes fade to white in the middle, where most points are.
+_LOW_TO_HIGH = colors.LinearSegmentedColormap.from_list("low to high", [BLUE, "#b48ac4", "#f08000"])
 
 
 def plot_beeswarm(
@@ -55,7 +56,7 @@ def plot_beeswarm(
     bins = np.floor((spread - spread.min()) / (np.ptp(spread) or 1) * _SWARM_BINS)
     # Input order often follows the outcome, and would decide which points lie on top.
     mixed = np.random.default_rng(0).permutation(len(scores))
-    palette, shades = matplotlib.colormaps["coolwarm"], np.full(scores.shape, np.nan)
+    palette, shades = _LOW_TO_HIGH, np.full(scores.shape, np.nan)
     heights = np.empty(scores.shape)
     for line, at in enumerate(chosen):
         heights[:, line] = line + _swarm(bins[mixed, line])
@@ -163,7 +164,7 @@ def _value_text(value: float, labels: list[str] | None) -> str:
 def _tame_tails(ax: Axes, direction: str, scores: Floats) -> str:
     """Turns the scale logarithmic away from zero if a few rows would squash the rest, and says so."""
     sizes = np.abs(scores[scores != 0])
-    if not len(sizes) or sizes.max() <= 10 * (usual := np.quantile(sizes, 0.9)):
+    if not len(sizes) or sizes.max() <= 5 * (usual := np.quantile(sizes, 0.9)):
         return ""
     bend = 10.0 ** np.round(np.log10(max(usual, sizes.max() / 300)))
     axis, set_scale = (ax.xaxis, ax.set_xscale) if direction == "x" else (ax.yaxis, ax.set_yscale)
