@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unbraid.result import Result
-from unbraid.wording import describe_test, printable
+from unbraid.wording import describe_loss, describe_test, printable
 
 _PAGE_ROWS = 300
 _CELL_ROWS = 15
@@ -38,7 +38,7 @@ def render_cell(result: Result) -> str:
 
 @cache
 def _environment() -> jinja2.Environment:
-    return jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.PackageLoader("unbraid"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -46,6 +46,8 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
     )
+    environment.globals["describe_loss"] = describe_loss
+    return environment
 
 
 def _template(name: str) -> jinja2.Template:

@@ -3,11 +3,22 @@
 import unicodedata
 from typing import Any
 
+_LOSS_PHRASES = {
+    "brier": "Brier score",
+    "cox": "Cox loss",
+    "poisson_deviance": "Poisson deviance",
+    "zero_one": "error rate",
+}
+
 
 def printable(name: Any) -> str:
     """One line, without the control characters and stray surrogates that no font or XML file can hold."""
     text = " ".join(str(name).split())
     return "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cs", "Cn") else c for c in text)
+
+
+def describe_loss(name: str) -> str:
+    return _LOSS_PHRASES.get(name, printable(name).replace("_", " "))
 
 
 def describe_test(alpha: float, options: dict[str, Any]) -> str:

@@ -20,6 +20,7 @@ _MISSING = frozenset(
 # Among labels, these can be real answers.
 _MISSING_AMONG_NUMBERS = frozenset({"none", "missing", "-", "--", "\u2013", "\u2014"})
 _BOOLEANS = frozenset({"true", "false"})
+_AS_ASCII = str.maketrans("\u2212\uff0d\uff0e\uff0c", "--.,")  # the minus sign, and full-width marks
 _PLAIN = re.compile(r"[-+0-9.eE]*")
 _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # for decimals, and for thousands
@@ -198,7 +199,7 @@ def _value(cell: Any, text: str, style: str) -> float | None:
 
 
 def _number(text: str, style: str) -> float | None:
-    if not _NUMBER[style].fullmatch(text := text.lower().replace("\u2212", "-")):
+    if not _NUMBER[style].fullmatch(text := text.lower().translate(_AS_ASCII)):
         return None
     mark, group = _MARKS[style]
     return float(re.sub(f"[ '\u2019{group}]", "", text).replace(mark, "."))

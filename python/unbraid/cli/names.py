@@ -9,8 +9,8 @@ from unbraid.wording import printable
 
 
 def tidy(text: object) -> str:
-    """Text as a person sees it: one form of each accent, single spaces, and no byte-order mark."""
-    return unicodedata.normalize("NFC", printable(str(text).replace("\ufeff", "")))
+    """Text as a person sees it: one form of each accent, single spaces, no byte-order mark or padding."""
+    return unicodedata.normalize("NFC", printable(str(text).replace("\ufeff", "").strip("\0")))
 
 
 def folded(text: object) -> str:

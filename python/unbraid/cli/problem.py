@@ -85,6 +85,11 @@ def _complete_rows(
     columns: dict[str, Any], roles: dict[str, str], row_numbers: np.ndarray, may_skip: bool
 ) -> np.ndarray:
     complete = np.ones(len(row_numbers), dtype=bool)
+    numeric = [values for values in columns.values() if isinstance(values, np.ndarray)]
+    if len(numeric) > 2 and len(row_numbers) > 1:
+        first, second = np.isnan([values[:2] for values in numeric]).T
+        if first.all() and not second.any():
+            raise ValueError(f"row {row_numbers[0]} holds no numbers, like a row of units; delete it")
     for role, name in roles.items():
         gaps = pd.isna(columns[name])
         if gaps.all():

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from unbraid.arrays import Floats, Indices
 from unbraid.options import positions_of, whole_number
 from unbraid.result import Result
-from unbraid.wording import printable
+from unbraid.wording import describe_loss, printable
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#8a8a8a"
@@ -40,7 +40,7 @@ def axes_for(ax: Axes | None, width: float, height: float) -> Axes:
 def named_rows(ax: Axes | None, names: Iterable[Any], inches_each: float = 0.24) -> Axes:
     """Axes with one line for each name, from the top down, and a vertical line at zero."""
     labels = short_labels(names)
-    ax = axes_for(ax, 7.5, 1.6 + inches_each * len(labels))
+    ax = axes_for(ax, max(7.5, 5.6 + 0.09 * max(map(len, labels))), 1.6 + inches_each * len(labels))
     ax.set_yticks(range(len(labels)), labels, fontsize=9, **LITERAL)
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
@@ -49,7 +49,8 @@ def named_rows(ax: Axes | None, names: Iterable[Any], inches_each: float = 0.24)
     ax.grid(axis="y", color="0.93")
     ax.set_axisbelow(True)
     ax.axvline(0, color="0.3", linewidth=0.8)
-    ax.ticklabel_format(axis="x", scilimits=(-3, 5))
+    ax.locator_params(axis="x", nbins=7)
+    ax.xaxis.set_major_formatter("{x:g}")  # a shared exponent would sit on top of the axis label
     return ax
 
 
@@ -63,6 +64,16 @@ def add_legend(ax: Axes, handles: list[Any], labels: list[str], **placement: Any
     legend = ax.legend(handles, ["-"] * len(labels), fontsize=9, edgecolor="0.85", **placement)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, **LITERAL)
+
+
+def add_legend_below(ax: Axes, handles: list[Any], labels: list[str]) -> None:
+    """On lines of its own below the last named row, where it can hide nothing."""
+    columns = 1 if max(map(len, labels)) > 14 else 3
+    bottom, top = ax.get_ylim()
+    inches = max(ax.bbox.height / ax.figure.dpi - 0.4, 0.8)
+    needed = 0.15 + 0.2 * -(-len(labels) // columns)
+    ax.set_ylim(bottom + (bottom - top) * needed / max(inches - needed, 0.5), top)
+    add_legend(ax, handles, labels, loc="lower right", ncols=columns, handletextpad=0.3)
 
 
 def short_labels(names: Iterable[Any]) -> list[str]:
@@ -111,4 +122,4 @@ def choose(result: Result, features: Any, top: int, sizes: Floats) -> Indices:
 
 
 def loss_units(result: Result) -> str:
-    return printable(result.settings.loss).replace("_", " ")
+    return describe_loss(result.settings.loss)

@@ -14,7 +14,7 @@ from unbraid.plots.canvas import (
     GREY,
     MOST_SHOWN,
     SERIES,
-    add_legend,
+    add_legend_below,
     largest,
     loss_units,
     named_rows,
@@ -94,7 +94,7 @@ def plot_comparison(
     for part, offset, colour, marker in zip(methods.values(), offsets, SERIES, _MARKERS, strict=False):
         _draw_intervals(ax, part.iloc[chosen], np.arange(len(chosen)) + offset, colour, marker)
         handles.append(Line2D([], [], color=colour, marker=marker, markersize=5))
-    add_legend(ax, handles, short_labels(methods), loc="best")
+    add_legend_below(ax, handles, short_labels(methods))
     set_title(ax, "Importance by method", len(chosen), len(table))
     scale = "Importance as a share of each method's largest" if relative else "Importance"
     ax.set_xlabel(f"{scale}, with interval\nFilled: the null hypothesis is rejected", fontsize=9)

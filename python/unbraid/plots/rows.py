@@ -15,6 +15,7 @@ from unbraid.plots.canvas import (
     LITERAL,
     ORANGE,
     add_legend,
+    add_legend_below,
     axes_for,
     choose,
     largest,
@@ -62,16 +63,16 @@ def plot_beeswarm(
         heights[:, line] = line + _swarm(bins[mixed, line])
         if len(sample.labels.get(at, ())) <= 2:
             shades[:, line] = _quantiles(sample.values[mixed, at])
-    faces = palette.with_extremes(bad="0.25")(shades.ravel())
+    faces = palette.with_extremes(bad="0.68")(shades.ravel())
     ax.scatter(scores[mixed].ravel(), heights.ravel(), s=5, c=faces, linewidths=0, rasterized=True)
     marks = ax.scatter(means[chosen], range(len(chosen)), marker="D", s=22, c="white", edgecolors="black")
-    add_legend(ax, [marks], ["mean"], loc="lower right", handletextpad=0.2)
+    add_legend_below(ax, [marks], ["mean"])
     if not np.isnan(shades).all():
         bar = ax.figure.colorbar(
             cm.ScalarMappable(colors.Normalize(0, 1), palette), ax=ax, aspect=35, pad=0.02
         )
         bar.set_ticks([0, 1], labels=["low", "high"], fontsize=9)
-        gaps = "\n(dark: missing or a category)" if np.isnan(shades).any() else ""
+        gaps = "\n(grey: missing or a category)" if np.isnan(shades).any() else ""
         bar.set_label(f"Feature value{gaps}", fontsize=9, labelpad=-12)
     set_title(ax, "Row scores", len(chosen), len(means))
     ax.set_xlabel(f"Row score ({loss_units(result)}){scale}", fontsize=9)
@@ -142,7 +143,7 @@ def plot_row(result: Result, row: int, *, top: int = 15, target: str = "X", ax: 
     ax.use_sticky_edges = False
     ax.barh(range(len(chosen)), scores[chosen], 0.65, color=np.where(scores[chosen] < 0, ORANGE, BLUE))
     marks = ax.scatter(means[chosen], range(len(chosen)), marker="D", s=22, c="white", edgecolors="black")
-    add_legend(ax, [marks], ["mean of all rows"], loc="best", handletextpad=0.2)
+    add_legend_below(ax, [marks], ["mean of all rows"])
     set_title(ax, f"Scores of row {row}", len(chosen), len(means))
     ax.set_xlabel(
         f"Row score ({loss_units(result)})\nAbove zero, the value helped the prediction", fontsize=9
@@ -219,7 +220,7 @@ def _by_level(ax: Axes | None, values: Floats, scores: Floats, labels: list[str]
     marks = ax.scatter(
         means, range(len(levels)), marker="D", s=30, color=ORANGE, edgecolors="white", zorder=3
     )
-    add_legend(ax, [marks], ["mean"], loc="best", handletextpad=0.2)
+    add_legend_below(ax, [marks], ["mean"])
     return ax
 
 

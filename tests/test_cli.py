@@ -1,0 +1,184 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from statsmodels.duration.hazard_regression import PHReg
+
+import unbraid
+from unbraid.cli import learners, main
+from unbraid.cli.arguments import LOSS_TASKS, MAPS
+from unbraid.losses import LOSSES
+from unbraid.outcomes import SURVIVAL
+from unbraid.storage import load
+
+ROWS = 200
+OUTCOMES = ("amount", "grade", "count", "days", "died")
+FORMULA = '=HYPERLINK("x")'
+
+
+@pytest.fixture(scope="module")
+def trial():
+    rng = np.random.default_rng(0)
+    dose = rng.normal(size=ROWS)
+    death, censoring = rng.exponential(np.exp(-1.5 * dose)), rng.exponential(3, ROWS)
+    return pd.DataFrame(
+        {
+            "dose": dose,
+            FORMULA: np.where(rng.random(ROWS) < 0.2, np.nan, rng.normal(size=ROWS)),
+            "arm": rng.choice(["a", "b", "c", None], ROWS),
+            "amount": dose + 0.3 * rng.normal(size=ROWS),
+            "grade": np.array(["low", "mid", "high"])[np.digitize(dose, [-0.5, 0.5])],
+            "count": rng.poisson(np.exp(1 + dose)),
+            "days": np.minimum(death, censoring),
+            "died": np.where(death < censoring, "Yes", "No"),
+        }
+    )
+
+
+@pytest.fixture
+def run(trial, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(learners, "_TREES", 15)
+    trial.to_csv("trial.csv")
+
+    def run(*options, target="amount"):
+        unused = [name for name in OUTCOMES if name != target and name not in options]
+        common = ["--target", target, "--out", "new/out", "--folds", "2", "--jobs", "1", "--drop", *unused]
+        return main(["explain", "trial.csv", *common, *options])
+
+    return run
+
+
+@pytest.fixture
+def plain_report(monkeypatch):
+    """Drawing is most of a small run's time, and has its own tests."""
+    monkeypatch.setattr("unbraid.report.render_page", lambda result, *_: result.summary())
+
+
+def output():
+    return {path.name: path.read_bytes() for path in Path("new/out").iterdir()}
+
+
+def test_the_command_writes_a_table_a_report_and_a_result(run, capsys):
+    assert run("--alpha", "0.1", "--correction", "holm", "--group", "@both=dose,arm") == 0
+    assert set(output()) == {"importance.csv", "group_importance.csv", "report.html", "result.npz"}
+    result = load("new/out/result.npz")
+    assert result.feature_names.tolist() == ["dose", FORMULA, "arm"]
+    expected = result.conf_int(0.1, multitest_method="holm").rename({FORMULA: f"'{FORMULA}"})
+    pd.testing.assert_frame_equal(pd.read_csv("new/out/importance.csv", index_col=0), expected)
+    groups = pd.read_csv("new/out/group_importance.csv", index_col="group")
+    assert groups.loc["'@both", "score"] == pytest.approx(result.phi_X[[0, 2]].sum())
+    assert b"row numbers or identifiers" in output()["report.html"]
+    printed = capsys.readouterr()
+    assert "dose" in printed.out
+    assert "Note: left out 'column 1'" in printed.err
+    assert "Explaining 'amount' (regression) from 3 features in 200 rows" in printed.err
+
+
+@pytest.mark.usefixtures("plain_report")
+@pytest.mark.parametrize("learner", ["forest", "boosting", "linear"])
+@pytest.mark.parametrize(
+    ("target", "options", "loss"),
+    [
+        ("amount", [], "squared_error"),
+        ("grade", [], "log_loss"),
+        ("count", ["--loss", "poisson_deviance"], "poisson_deviance"),
+        ("days", ["--event", "died"], "cox"),
+    ],
+)
+def test_every_learner_takes_text_and_gaps_natively(run, learner, target, options, loss):
+    assert run("--learner", learner, *options, target=target) == 0
+    result = load("new/out/result.npz")
+    assert result.evaluator == ("linear" if learner == "linear" else "trees")
+    assert result.settings.loss == loss
+    assert result.conf_int().loc["dose", ["ranking", "reject_null"]].tolist() == [1, True]
+
+
+@pytest.mark.usefixtures("plain_report")
+def test_options_reach_the_explainer(run):
+    options = "--learner linear --map sinkhorn --weights days --clusters count --adjust arm --seed 3 -q"
+    assert run(*options.split()) == 0
+    settings = load("new/out/result.npz").settings
+    assert (settings.explainer, settings.seed, settings.folds) == ("EOTExplainer", 3, 2)
+    assert (settings.weighted, settings.adjusted_for) == (True, ("arm",))
+    assert 2 < settings.clusters < ROWS
+
+
+def test_the_linear_survival_learner_is_coxs_model(trial):
+    X, records = trial[["dose"]], np.empty(ROWS, SURVIVAL)
+    records["time"], records["event"] = trial["days"], trial["died"] == "Yes"
+    learner = learners.build_learner("linear", "survival", "auto", X)
+    risks = learner.fit(X, records, None, 0, 1).predict(pd.DataFrame({"dose": [0.0, 1.0]}))
+    expected = PHReg(records["time"], X, records["event"]).fit().params[0]
+    assert risks[1] - risks[0] == pytest.approx(expected, rel=0.03)
+
+
+@pytest.mark.usefixtures("plain_report")
+def test_a_second_run_repeats_the_first_and_leaves_nothing_stale(run):
+    run()
+    first = output()
+    Path("new/out/mine.txt").write_bytes(b"mine")
+    run("--seed", "1", "--group", "g=dose")
+    assert output()["importance.csv"] != first["importance.csv"]
+    run("--jobs", "2")
+    assert output() == first | {"mine.txt": b"mine"}
+
+
+@pytest.mark.usefixtures("plain_report")
+@pytest.mark.parametrize(("error", "code"), [(OSError("disk full"), 1), (KeyboardInterrupt(), 130)])
+def test_a_failed_write_keeps_the_earlier_output(run, monkeypatch, error, code):
+    def fail(*_):
+        raise error
+
+    with monkeypatch.context() as patch:
+        patch.setattr(unbraid.Result, "save", fail)
+        assert run() == code
+        assert not Path("new").exists()
+    run()
+    earlier, replace = output(), Path.replace
+
+    def fail_at_the_last_move(source, destination):
+        last = Path(destination) == Path("new/out/result.npz") and "earlier" not in source.parent.name
+        return fail() if last else replace(source, destination)
+
+    monkeypatch.setattr(Path, "replace", fail_at_the_last_move)
+    assert run("--seed", "1") == code
+    assert output() == earlier
+
+
+def test_bad_input_exits_with_2_and_one_message(run, capsys):
+    Path("importance.csv").write_text(Path("trial.csv").read_text())
+    for arguments, cause in [
+        (["absent.csv", "--out", "out"], "absent.csv does not exist"),
+        (["trial.csv", "--out", "trial.csv/out"], "trial.csv is not one"),
+        (["importance.csv", "--out", "."], "would replace the input"),
+        (["trial.csv", "--out", "out", "--folds", "999"], "999 folds"),
+    ]:
+        assert main(["explain", *arguments, "--target", "amount"]) == 2
+        assert cause in capsys.readouterr().err.splitlines()[-1]
+    assert {path.name for path in Path().iterdir()} == {"trial.csv", "importance.csv"}
+
+
+@pytest.mark.parametrize(
+    "option", ["--alpha=5", "--folds=1", "--seed=-1", "--encoding=zip", "--out=", "--map=x"]
+)
+def test_a_bad_value_is_named(run, capsys, option):
+    with pytest.raises(SystemExit, match="2"):
+        run(option)
+    assert f"argument {option.partition('=')[0]}" in capsys.readouterr().err
+
+
+def test_the_choices_exist_in_the_library():
+    kinds = {"regression": "numbers", "classification": "classes", "survival": "survival"}
+    assert all(LOSSES[name].outcome == kinds[task] for name, task in LOSS_TASKS.items())
+    assert set(MAPS.values()) <= set(unbraid.__all__)
+
+
+def test_help_loads_no_numerical_library():
+    command = [sys.executable, "-X", "importtime", "-m", "unbraid", "explain", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "exit codes" in done.stdout
+    assert "numpy" not in done.stderr

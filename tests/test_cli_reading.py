@@ -1,0 +1,247 @@
+"""A table as people save it gives the clean table's problem, or a message that names the cause."""
+
+import gzip
+import re
+import unicodedata
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from unbraid.cli import reading
+from unbraid.cli.arguments import build_parser
+from unbraid.cli.problem import read_problem
+
+ROWS = 30
+
+
+def clean_table():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {
+            "âge": rng.integers(20, 40, ROWS),
+            "dose": rng.normal(3, 1, ROWS).round(2),
+            "income": rng.normal(30_000, 5000, ROWS).round(1),
+            "city": rng.choice(["Zürich", "São Paulo", "None"], ROWS),
+            "outcome": rng.normal(size=ROWS).round(2),
+        }
+    )
+    table.loc[2, "dose"] = np.nan
+    return table
+
+
+TABLE = clean_table()
+CSV = TABLE.to_csv(index=False, lineterminator="\n")
+HEADER, _, BODY = CSV.partition("\n")
+
+
+def csv_of(table=TABLE, **options):
+    return table.to_csv(**{"index": False, "lineterminator": "\n"} | options)
+
+
+def with_cell(column, text, row=4):
+    table = TABLE.astype(object)
+    table.loc[row, column] = text
+    return csv_of(table)
+
+
+def problem_of(path, *options):
+    arguments = ["explain", str(path), "--target", "outcome", "--out", "unused", *options]
+    return read_problem(build_parser().parse_args(arguments))
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, *options, name="table.csv"):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return problem_of(tmp_path / name, *options)
+
+    return read
+
+
+def assert_clean(problem):
+    expected = TABLE.drop(columns="outcome").astype({"city": "category"})
+    pd.testing.assert_frame_equal(problem.X, expected, check_exact=True)
+    np.testing.assert_array_equal(problem.target.values, TABLE["outcome"])
+
+
+SAME = {
+    "clean": CSV,
+    "semicolons and decimal commas": csv_of(sep=";", decimal=","),
+    "quoted decimal commas": csv_of(decimal=","),
+    "tabs": csv_of(sep="\t"),
+    "byte-order mark before a quote": "\ufeff" + csv_of(quoting=1),
+    "CRLF": CSV.replace("\n", "\r\n"),
+    "CR": CSV.replace("\n", "\r"),
+    "blank rows": f"\n{HEADER}\n\n,,,,\n  \n{BODY}\n,,,,\n",
+    "title": "Trial of 2024, by outcome\n\n" + CSV,
+    "export details": "Target,outcome\nExported,today\n" + CSV,
+    "group names above": "patient,,,,result\n" + CSV,
+    "Excel's separator line": "sep=;\n" + csv_of(sep=";"),
+    "decomposed accents": unicodedata.normalize("NFD", CSV),
+    "spaces": CSV.replace(",", " , "),
+    "trailing separators": CSV.replace("\n", ",\n"),
+    "trailing separators below the header": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
+    "target in capitals": CSV.replace("outcome", "OUTCOME"),
+    "whole numbers with a point": csv_of(TABLE.astype({"âge": float})),
+    "thousands": csv_of(TABLE.assign(income=TABLE["income"].map("{:,}".format))),
+    "unnamed row numbers": csv_of(index=True),
+    "named row numbers": csv_of(TABLE.assign(n=np.arange(ROWS)[::-1] + 1)),
+    "identifiers": csv_of(TABLE.assign(PatientID=np.arange(ROWS) ** 2, code=[f"P-{n}" for n in range(ROWS)])),
+    "dates": csv_of(TABLE.assign(seen="31/01/2024")),
+    "an empty column": csv_of(TABLE.assign(remarks=None)),
+    **{f"missing as {text}": csv_of(na_rep=text) for text in ("NA", "n/a", "NULL", ".", "-", "#DIV/0!")},
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_other_forms_of_a_table_read_alike(read, form):
+    assert_clean(read(SAME[form]))
+
+
+def test_options_settle_the_other_forms(read):
+    assert_clean(read(CSV.encode("cp1252"), "--encoding", "cp1252"))
+    assert_clean(read(csv_of(sep="\t").encode("utf-16"), "--encoding", "utf-16", name="table.txt"))
+    assert_clean(read(gzip.compress(CSV.encode()), name="TABLE.CSV.GZ"))
+    assert_clean(read(csv_of(na_rep="-999.0"), "--na=-999"))
+    assert_clean(read("a,b,c,d,e\n" + CSV, "--skip-rows", "1"))
+    assert_clean(read(CSV + "31,2,3,None,\n", "--drop-incomplete"))
+    assert_clean(read(csv_of(TABLE.assign(**{"a, b": 1, "c": 2, "d": 3})), "--drop", "A, B", "c,d"))
+
+
+def test_parquet_and_excel_read_like_text(tmp_path):
+    TABLE.astype({"âge": "Int16", "city": "category"}).set_index("âge").to_parquet(tmp_path / "table.parquet")
+    assert_clean(problem_of(tmp_path / "table.parquet"))
+    with pd.ExcelWriter(tmp_path / "table.xlsx") as book:
+        pd.DataFrame({"About": ["a trial"]}).to_excel(book, sheet_name="notes")
+        TABLE.astype({"income": str}).to_excel(book, sheet_name="data", startrow=2, startcol=1)
+    assert_clean(problem_of(tmp_path / "table.xlsx"))
+    with pd.ExcelWriter(tmp_path / "table.xlsx", mode="a") as book:
+        TABLE[:12].to_excel(book, sheet_name="pilot")
+    with pytest.raises(ValueError, match="choose one with --sheet"):
+        problem_of(tmp_path / "table.xlsx")
+    assert_clean(problem_of(tmp_path / "table.xlsx", "--sheet", "Data"))
+
+
+AMBIGUOUS = "x;outcome\n" + "".join(f"{row % 7 + 1}.{row:03};{row % 4}\n" for row in range(ROWS))
+REFUSED = {
+    "is empty": "",
+    "no rows below its header": HEADER,
+    "has 5 usable rows": csv_of(TABLE[:5]),
+    "--encoding cp1252": CSV.encode("cp1252"),
+    "UTF-16": CSV.replace("â", "a").replace("ü", "u").replace("ã", "a").encode("utf-16-le"),
+    "separated by commas": CSV.replace(",", " "),
+    "did you mean 'outcomes'": CSV.replace("outcome", "outcomes"),
+    "could be any of": CSV.replace("outcome", "Outcome").replace("dose", "OUTCOME"),
+    "more than one column named 'dose'": CSV.replace("income", "dose"),
+    "--skip-rows 1": "a,b,c,d,e\n" + CSV,
+    "row 32 has 2 fields": CSV + "31,2.5",
+    "row 6 has 6 fields": CSV.replace(CSV.splitlines()[5], CSV.splitlines()[5] + ",5"),
+    "in line 32": CSV + "31,2,5,3,None,1\n",
+    "cannot be read as a text table": CSV + '31,2,3,"None,1\n',
+    "'<0.5' in row 6": with_cell("dose", "<0.5"),
+    "'1_000' in row 6": with_cell("âge", "1_000"),
+    "'2,5' in row 6": with_cell("dose", "2,5"),
+    "inf in row 6": with_cell("dose", "inf"),
+    "both 'Zürich' and 'zürich'": with_cell("city", "zürich", row=ROWS - 1),
+    "missing in 1 of 30 rows, first in row 6": with_cell("outcome", "NA"),
+    "'mg' in row 2": f"{HEADER}\n,mg,,,\n{BODY}",
+    "like a row of units": f"{HEADER}\n-,-,-,,-\n{BODY}",
+    "like a summary of the rows": CSV + "900,90,9000,Total,3\n",
+    "--decimal point or --decimal comma": AMBIGUOUS,
+    "mixes decimal marks": csv_of(TABLE.assign(dose="0,5")),
+    "numbers with a unit": csv_of(TABLE.assign(income=TABLE["income"].map("${:,}".format))),
+    "named like an identifier": csv_of(TABLE.assign(patient_id=np.arange(ROWS) // 2)),
+    "rise in every row": csv_of(TABLE.assign(record=np.arange(ROWS) ** 2)),
+    "too many for categories": csv_of(TABLE.assign(who=[f"name {row % 25}" for row in range(ROWS)])),
+    "column 2 has values but no name": CSV.replace("dose", ""),
+    "the same in every row": csv_of(TABLE.assign(outcome=1)),
+    "'maybe' only in row 31": csv_of(TABLE.assign(outcome=["yes", "no"] * 14 + ["no", "maybe"])),
+    "no column is left": csv_of(TABLE[["outcome"]], index=True),
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_a_doubtful_table_is_refused_with_its_cause(read, cause):
+    with pytest.raises(ValueError, match=re.escape(cause)):
+        read(REFUSED[cause])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ("--drop dosee", "did you mean 'dose'"),
+        ("--drop outcome", "both --target and --drop"),
+        ("--weights city", "holds text"),
+        ("--event dose --drop-incomplete", "follow-up time"),
+        ("--loss cox", "needs --event"),
+        ("--loss brier --task regression", "means regression, but --loss brier means classification"),
+        ("--decimal comma", "not a number under --decimal comma"),
+        ("--group size", "size=height,weight"),
+        ("--group g=dose --drop dose", "no such scored feature"),
+        ("--sheet one", "for workbooks"),
+    ],
+)
+def test_options_that_do_not_fit_the_table_are_refused(read, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(CSV, *options.split())
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("t.xlsx", "as a workbook"),
+        ("t.parquet", "as Parquet"),
+        ("t.csv.gz", "gzip"),
+        ("t.sav", "must end in"),
+    ],
+)
+def test_a_file_of_another_kind_is_refused(read, name, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(CSV, name=name)
+
+
+def test_a_table_past_the_limit_is_refused_unparsed(read, monkeypatch):
+    monkeypatch.setattr(reading, "MOST_CELLS", 100)
+    monkeypatch.setattr(pd, "read_csv", None)
+    with pytest.raises(ValueError, match="more than 100 cells"):
+        read(CSV)
+
+
+def test_the_decimal_option_decides_what_a_point_means(read):
+    assert read(AMBIGUOUS, "--decimal", "point").X["x"][1] == 2.001
+    assert read(AMBIGUOUS, "--decimal", "comma").X["x"][1] == 2001
+
+
+def test_what_is_left_out_is_noted_and_can_be_kept(read):
+    content = csv_of(TABLE.assign(year=1990 + np.arange(ROWS)))
+    assert any("left out 'year'" in note for note in read(content).notes)
+    assert "year" in read(content, "--keep", "year").X
+
+
+def test_categorical_columns_and_clusters_are_read_as_written(read):
+    content = csv_of(TABLE.assign(region=["NA", "aa", "Aa"] * 10, site=["07", "7"] * 15))
+    problem = read(content, "--categorical", "region", "--clusters", "site")
+    assert set(problem.X["region"]) == {"NA", "aa", "Aa"}
+    assert set(problem.clusters) == {"07", "7"}
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "task"),
+    [
+        (["no", "yes"] * 15, [], "classification"),
+        ([0.5, 1.5] * 15, [], "classification"),
+        ([1, 2, 3] * 10, [], "classification"),
+        ([1, 2, 3] * 10, ["--task", "regression"], "regression"),
+        ([1, 2, 3] * 10, ["--loss", "poisson_deviance"], "regression"),
+        ([*range(15)] * 2, [], "regression"),
+    ],
+)
+def test_the_task_follows_the_target(read, values, options, task):
+    assert read(csv_of(TABLE.assign(outcome=values)), *options).target.task == task
+
+
+def test_groups_come_from_a_file_and_from_options(read, tmp_path):
+    (tmp_path / "groups.csv").write_text(",Feature,Group\n1,DOSE,care\n2,income,home\n3,city,home\n4,city,\n")
+    problem = read(CSV, "--groups", str(tmp_path / "groups.csv"), "--group", "all=dose,city")
+    assert problem.groups == {"care": ["dose"], "home": ["income", "city"], "all": ["dose", "city"]}

@@ -1,0 +1,190 @@
+import dataclasses
+import io
+import subprocess
+import sys
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import ShuffleSplit
+
+import unbraid
+from unbraid.datasets import linear_blocks
+from unbraid.plots import plot_comparison
+from unbraid.plots.association import associations
+from unbraid.plots.canvas import short_labels
+
+plt.switch_backend("agg")
+MATHS, MARKUP, HIDDEN = r"$\frac{a$", "<b>x</b> $y^2$", "_hidden"
+
+
+def model(X):
+    return 2 * X[MATHS].fillna(0) + (X[HIDDEN] == "$1-$5")
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(0)
+    first, noise = rng.normal(size=(2, 120))
+    X = pd.DataFrame({MATHS: first, "noise": noise, HIDDEN: rng.choice(["$1-$5", "b", "c"], 120)})
+    X[MARKUP], X["constant"] = first + 0.3 * rng.normal(size=120), 1.0
+    X.loc[:4, MATHS] = np.nan
+    return X, model(X) + 0.3 * rng.normal(size=120)
+
+
+@pytest.fixture(scope="module")
+def result(table):
+    return unbraid.OTExplainer(model, cv="prefit")(*table)
+
+
+@pytest.fixture
+def ax():
+    return Figure().add_subplot()
+
+
+def row_names(ax):
+    return [label.get_text() for label in ax.get_yticklabels()]
+
+
+def points(ax):
+    """The x and the fill of the scattered point on each line."""
+    scatters = [drawn for drawn in ax.collections if type(drawn).__name__ == "PathCollection"]
+    found = [
+        (y, x, tuple(face[:3]) != (1, 1, 1))
+        for drawn in scatters
+        for (x, y), face in zip(drawn.get_offsets(), drawn.get_facecolors(), strict=True)
+    ]
+    return [entry[1:] for entry in sorted(found)]
+
+
+@pytest.mark.parametrize("options", [{}, {"groups": {"pair": [MATHS, MARKUP], 7: ["noise"]}, "margin": 0.1}])
+def test_the_importance_plot_shows_conf_int(result, ax, options):
+    expected = result.conf_int(0.1, **options).sort_values("ranking")
+    assert result.plot(0.1, ax=ax, **options) is ax
+    assert row_names(ax) == [str(name) for name in expected.index]
+    assert points(ax) == list(zip(expected["score"], expected["reject_null"], strict=True))
+    bars = [bar for drawn in ax.collections if hasattr(drawn, "get_segments") for bar in drawn.get_segments()]
+    ends = [bar[:, 0] for bar in sorted(bars, key=lambda bar: bar[0, 1])]
+    np.testing.assert_allclose(ends, expected[["ci_lower", "ci_upper"]])
+    assert "90%" in ax.get_xlabel()
+
+
+PLOTS = {
+    "importance": lambda result, ax: result.plot(ax=ax),
+    "weights": lambda result, ax: result.plot_weights(ax=ax),
+    "correlation": lambda result, ax: result.plot_correlation(ax=ax),
+    "diagnostics": lambda result, ax: result.plot_diagnostics(ax=ax),
+    "beeswarm": lambda result, ax: result.plot_beeswarm(ax=ax),
+    "dependence": lambda result, ax: result.plot_dependence(MATHS, ax=ax),
+    "row": lambda result, ax: result.plot_row(7, ax=ax),
+    "comparison": lambda result, ax: plot_comparison(unbraid.compare({MATHS: result, HIDDEN: result}), ax=ax),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("plot", PLOTS)
+def test_names_are_drawn_as_they_are_written(result, ax, plot):
+    PLOTS[plot](result, ax)
+    svg = io.StringIO()
+    with plt.rc_context({"svg.fonttype": "none"}):
+        ax.figure.savefig(svg, format="svg")
+    assert MATHS in svg.getvalue()
+    assert list(ax.figure.get_size_inches()) == plt.rcParams["figure.figsize"]
+
+
+def test_the_weights_heatmap_puts_near_copies_together(result, ax):
+    names = row_names(result.plot_weights(ax=ax))
+    assert abs(names.index(MATHS) - names.index(MARKUP)) == 1
+    order = [result.feature_names.tolist().index(name) for name in names]
+    np.testing.assert_array_equal(ax.collections[0].get_array(), result.weights[np.ix_(order, order)])
+
+
+def test_associations_ignore_the_order_of_levels():
+    level = np.arange(90) % 3.0
+    values = np.column_stack([level, (level + 1) % 3, level == 1, 1e200 * (level != 1), np.ones(90)])
+    values[0, 0] = np.nan
+    found = associations(values, np.array([True, True, False, False, False]))
+    np.testing.assert_allclose([found[0, 1], found[0, 2], found[2, 3]], [1, 1, -1])
+    assert np.isnan(found[4]).all()
+
+
+def test_dependence_shows_each_row_and_counts_the_gaps(result, table, ax):
+    result.plot_dependence(MATHS, ax=ax)
+    expected = np.column_stack([table[0][MATHS], result.ueifs_X[:, 0]])[5:]
+    np.testing.assert_allclose(ax.collections[0].get_offsets(), expected)
+    assert "5 rows with no value" in ax.get_xlabel()
+    assert row_names(result.plot_dependence(HIDDEN, ax=Figure().add_subplot())) == ["$1-$5", "b", "c"]
+
+
+def test_a_row_is_found_by_its_position_in_x(ax):
+    study = linear_blocks(60, 3, random_state=0)
+    result = unbraid.OTExplainer(LinearRegression(), cv=ShuffleSplit(1, test_size=0.5))(study.X, study.y)
+    row, scores = int(result.rows[-1]), result.ueifs_X[-1]
+    result.plot_row(row, ax=ax)
+    order = np.argsort(-np.abs(scores))
+    np.testing.assert_allclose([bar.get_width() for bar in ax.patches], scores[order])
+    assert row_names(ax)[0] == f"x{order[0]} = {study.X[row, order[0]]:.5g}"
+    with pytest.raises(ValueError, match="no test fold"):
+        result.plot_row(int(np.setdiff1d(np.arange(row), result.rows)[0]))
+
+
+def test_the_comparison_keeps_each_methods_best(result, ax):
+    first = result.conf_int()
+    second = first.assign(score=np.where(first.index == "constant", 9.0, 0.0))
+    plot_comparison(pd.concat({"a": first, HIDDEN: second}, axis=1), top=2, relative=True, ax=ax)
+    assert row_names(ax) == [first["score"].idxmax(), "constant"]
+    np.testing.assert_allclose([x for x, _ in points(ax)], [1, 0, 0, 1])
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["a", HIDDEN]
+
+
+def test_a_wide_result_is_cut_to_what_is_legible(monkeypatch):
+    study = linear_blocks(40, 1500, random_state=0)
+    wide = unbraid.OTExplainer(LinearRegression(), cv=2)(study.X, study.y)
+    monkeypatch.setattr(type(wide), "weights", property(lambda _: pytest.fail("built the dense weights")))
+    for plot in (wide.plot, wide.plot_weights, wide.plot_correlation):
+        ax = plot()
+        assert len(row_names(ax)) == 30
+        assert "30 of 1,500" in ax.get_title("left")
+        plt.close(ax.figure)
+
+
+def test_long_names_are_shortened_but_stay_distinct():
+    names = [f"questionnaire on daily living, wave {wave}, as reported by the patient" for wave in (1, 2)]
+    labels = short_labels([*names, "a\nb", "a b", "bell\x07"])
+    assert "wave 1" in labels[0]
+    assert "wave 2" in labels[1]
+    assert len(set(labels)) == 5
+    assert all(len(label) <= 34 and label.isprintable() for label in labels)
+
+
+def test_a_plot_that_cannot_be_drawn_says_why_and_opens_no_figure(result, table):
+    grouped = unbraid.PermutationExplainer(model, cv="prefit", groups={"pair": [MATHS, MARKUP]})(*table)
+    no_weights = dataclasses.replace(result, sparse_weights=type(result.sparse_weights)((5, 5)))
+    for call, cause in [
+        (grouped.plot_diagnostics, "no map"),
+        (lambda: grouped.plot_correlation(features=["pair"]), "no values"),
+        (lambda: grouped.plot_dependence("pair"), "no values"),
+        (no_weights.plot_weights, "no weights"),
+        (lambda: result.plot(top=0), "top must be"),
+        (lambda: result.plot(colour="red"), "colour"),
+        (lambda: result.plot(ax="left"), "Axes"),
+        (lambda: result.plot_dependence("nose"), "did you mean 'noise'"),
+        (lambda: result.plot_beeswarm(features=[]), "from 1 to 200"),
+        (lambda: result.plot_row(120), "from 0 to 119"),
+        (lambda: plot_comparison(result.conf_int()), "unbraid.compare"),
+    ]:
+        with pytest.raises((ValueError, TypeError), match=cause):
+            call()
+    assert not plt.get_fignums()
+
+
+def test_explaining_and_displaying_load_no_matplotlib():
+    script = (
+        "import sys, numpy, unbraid\n"
+        "unbraid.OTExplainer(lambda X: X[:, 0])(numpy.random.default_rng(0).random((20, 2)))._repr_html_()\n"
+        "print('matplotlib' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "False"

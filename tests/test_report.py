@@ -1,0 +1,100 @@
+import base64
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+import unbraid
+
+NAMES = ["<script>alert(1)</script>", '"><img src=x onerror=a>', "{{ 7 * 7 }} $x^$", "身長\x01"]
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.addresses, self.rows, self.text, self.in_cell = set(), [], [], "", False
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.addresses += [value for name, value in attributes if name in ("src", "href")]
+        if tag == "tr":
+            self.rows.append([])
+        self.in_cell |= tag in ("td", "th")
+
+    def handle_endtag(self, tag):
+        self.in_cell &= tag not in ("td", "th")
+
+    def handle_data(self, data):
+        self.text = " ".join(f"{self.text} {data}".split())
+        if self.in_cell:
+            self.rows[-1].append(data)
+
+    def image_texts(self):
+        images = [address.partition(",")[2] for address in self.addresses if address.startswith("data:")]
+        return [list(ElementTree.fromstring(base64.b64decode(image)).itertext()) for image in images]
+
+
+@pytest.fixture(scope="module")
+def result():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 4)), columns=NAMES)
+    return unbraid.OTExplainer(lambda X: X.to_numpy() @ [3, 2, 1, 0])(X)
+
+
+@pytest.fixture(scope="module")
+def page(result, tmp_path_factory):
+    path, style = tmp_path_factory.mktemp("report") / "report.html", dict(plt.rcParams)
+    result.to_html(path, 0.1, title=NAMES[0], groups={NAMES[1]: NAMES[:2]}, multitest_method="holm")
+    assert dict(plt.rcParams) == style
+    assert not plt.get_fignums()
+    return Page(path.read_text(encoding="utf-8"))
+
+
+def test_the_page_needs_nothing_else(page):
+    assert all(address.startswith(("data:image/svg+xml;base64,", "#")) for address in page.addresses)
+    assert not page.tags & {"script", "link", "iframe"}
+    assert len(page.image_texts()) == 8
+
+
+def test_the_page_holds_the_tables_and_the_settings(page, result):
+    table = result.conf_int(0.1, multitest_method="holm")
+    group, first = (row for row in page.rows if row[0] == "1")
+    assert group[1] == NAMES[1]
+    assert float(group[2]) == pytest.approx(result.phi_X[:2].sum(), abs=0.01)
+    expected = table.loc[first[1], ["score", "se", "ci_lower", "ci_upper"]].to_numpy(dtype=float)
+    np.testing.assert_allclose([float(cell) for cell in first[2:6]], expected, atol=0.01)
+    assert f"{table['reject_null'].sum()} of 4 features are significant" in page.text
+    for phrase in ("90% from", "(holm)", "no labels", f"numpy {np.__version__}", result.diagnostics.fidelity):
+        assert phrase in page.text
+
+
+def test_names_stay_text_in_the_page_and_its_plots(page):
+    shown = {*NAMES[:3], "身長\ufffd"}
+    assert shown <= {row[1] for row in page.rows}
+    assert shown <= set(page.image_texts()[1])
+
+
+def test_a_notebook_cell_is_a_short_safe_table(result):
+    html = result._repr_html_()
+    cell = Page(html)
+    assert [row[1] for row in cell.rows[1:4]] == NAMES[:3]
+    assert not cell.tags & {"script", "img", "style"}
+    assert "mathjax_ignore" in html
+    wide = unbraid.OTExplainer(lambda X: X[:, 0])(np.random.default_rng(0).normal(size=(200, 20)))
+    assert "and 5 more" in Page(wide._repr_html_()).text
+
+
+@pytest.mark.filterwarnings("error")
+def test_one_feature_that_scores_zero_still_gets_a_page():
+    result = unbraid.OTExplainer(lambda X: np.zeros(len(X)))(np.arange(20.0)[:, None])
+    assert "0 of 1 feature" in Page(result.to_html()).text
+
+
+def test_a_bad_option_keeps_the_earlier_page(result, tmp_path):
+    (path := tmp_path / "report.html").write_text("earlier")
+    with pytest.raises(ValueError, match="multitest_method"):
+        result.to_html(path, multitest_method="holmes")
+    assert path.read_text() == "earlier"

@@ -1,0 +1,196 @@
+import dataclasses
+import io
+import json
+import pickle
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import unbraid
+from unbraid import storage
+from unbraid.archive import read_archive, write_archive
+from unbraid.storage import load
+
+FIXTURE = Path(__file__).parent / "fixtures" / "result-v1.npz"
+fuzzing = settings(max_examples=150, deadline=None, derandomize=True, database=None)
+
+
+def model(X):
+    return X["dose"].fillna(0) + 2 * (X["site"] == "Zürich")
+
+
+def explained(kind=unbraid.OTExplainer, **options):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"dose": rng.normal(size=40), "site": rng.choice(["Zürich", "Oslo", "Lima"], 40)})
+    X["noise"] = X["dose"] + rng.normal(size=40)
+    X.loc[3, "dose"] = np.nan
+    y = model(X) + 0.1 * rng.normal(size=40)
+    return kind(model, cv="prefit", **options)(X, y, clusters=np.arange(40) // 2)
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("fuzz") / "result.npz"
+
+
+def assert_same(first, second):
+    """Walks every field, so one that is added to a result and not to the format fails here."""
+    if dataclasses.is_dataclass(first):
+        for field in dataclasses.fields(first):
+            name = "diagnostics" if field.name == "diagnose" else field.name
+            assert_same(getattr(first, name), getattr(second, name))
+    elif hasattr(first, "toarray"):
+        np.testing.assert_array_equal(first.toarray(), second.toarray())
+    elif isinstance(first, np.ndarray):
+        np.testing.assert_array_equal(first, second)
+    else:
+        assert first == second
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("OTExplainer", {}),
+        ("ConditionalExplainer", {"groups": {"both": ["dose", "noise"], "site": ["site"]}}),
+    ],
+)
+def test_a_loaded_result_does_all_that_a_fresh_one_does(tmp_path, kind, options):
+    fresh = explained(getattr(unbraid, kind), **options)
+    fresh.save(tmp_path / "saved")
+    loaded = load(tmp_path / "saved")
+    assert_same(fresh, loaded)
+    for request in ({"simultaneous": True}, {"groups": {"all": [0, 1]}}, {"target": "Z", "margin": 0.1}):
+        pd.testing.assert_frame_equal(loaded.conf_int(**request), fresh.conf_int(**request))
+    assert loaded.summary() == fresh.summary()
+    assert loaded.to_html() == fresh.to_html()
+    assert not loaded.phi_X.flags.writeable
+    assert_same(pickle.loads(pickle.dumps(loaded)), fresh)
+    loaded.save(tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == (tmp_path / "saved").read_bytes()
+
+
+def test_version_1_stays_readable():
+    result = load(FIXTURE)
+    assert result.feature_names.tolist() == ["dose", "site", "noise"]
+    np.testing.assert_allclose(result.phi_X, [0.5066589, 0.6668103, 0.1076669], rtol=1e-5)
+    np.testing.assert_allclose(result.se_X, [0.1868193, 0.1474517, 0.08216244], rtol=1e-5)
+    assert result.settings.clusters == 20
+    assert result.sample.labels == {1: ["Lima", "Oslo", "Zürich"]}
+    assert result.diagnostics.pair_features == ("dose", "site", "noise")
+    assert dict(result.versions)["unbraid"] == "0.1.0"
+
+
+def test_numpy_alone_reads_the_file():
+    with np.load(FIXTURE, allow_pickle=False) as arrays:
+        assert json.loads(arrays["unbraid"].tobytes())["version"] == 1
+        np.testing.assert_allclose(np.sqrt((arrays["errors_X"] ** 2).sum(axis=0)), load(FIXTURE).se_X)
+
+
+def test_other_files_are_named_for_what_they_are(tmp_path):
+    _, meta, arrays = read_archive(FIXTURE, "result", 1)
+    write_archive(tmp_path / "newer", "result", storage.FORMAT_VERSION + 1, meta, arrays)
+    write_archive(tmp_path / "map", "flow map", 1, {}, {})
+    np.savez(tmp_path / "plain.npz", values=np.ones(3))
+    (tmp_path / "pickled").write_bytes(pickle.dumps({}))
+    for name, cause in [
+        ("newer", "newer unbraid"),
+        ("map", "flow map, not a result"),
+        ("plain.npz", "no unbraid header"),
+        ("pickled", "not an .npz"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            load(tmp_path / name)
+
+
+def test_an_array_of_objects_is_never_unpickled(tmp_path):
+    objects = io.BytesIO()
+    np.save(objects, np.array([{}], dtype=object))
+    with zipfile.ZipFile(FIXTURE) as old, zipfile.ZipFile(tmp_path / "r.npz", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, objects.getvalue() if name == "rows.npy" else old.read(name))
+    with pytest.raises(ValueError, match="allow_pickle"):
+        load(tmp_path / "r.npz")
+
+
+def test_a_failed_save_keeps_the_earlier_file(tmp_path):
+    (path := tmp_path / "r.npz").write_bytes(b"earlier")
+    with pytest.raises(ValueError, match="Object arrays"):
+        write_archive(path, "result", 1, {}, {"good": np.ones(3), "bad": np.array([{}])})
+    assert path.read_bytes() == b"earlier"
+    assert list(tmp_path.iterdir()) == [path]
+    with pytest.raises(FileNotFoundError, match="no such folder"):
+        load(FIXTURE).save(tmp_path / "absent" / "r.npz")
+
+
+@fuzzing
+@given(st.data())
+def test_a_truncated_file_is_refused(scratch, data):
+    whole = FIXTURE.read_bytes()
+    scratch.write_bytes(whole[: data.draw(st.integers(0, len(whole) - 1))])
+    with pytest.raises(ValueError, match="truncated"):
+        load(scratch)
+
+
+def loaded_or_refusal(path):
+    try:
+        return load(path), None
+    except ValueError as error:
+        return None, str(error)
+
+
+@fuzzing
+@given(st.randoms(use_true_random=True))
+def test_a_flipped_bit_is_refused_or_changes_nothing(scratch, random):
+    damaged = bytearray(FIXTURE.read_bytes())
+    damaged[random.randrange(len(damaged))] ^= 1 << random.randrange(8)
+    scratch.write_bytes(damaged)
+    result, refusal = loaded_or_refusal(scratch)
+    if result is None:
+        assert refusal.startswith(str(scratch))
+    else:
+        assert_same(result, load(FIXTURE))
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=2), inner, max_size=2),
+    max_leaves=4,
+)
+CHANGES = st.sampled_from(
+    [
+        lambda array: array[1:],
+        lambda array: array[:0],
+        lambda array: array[..., 1:],
+        lambda array: array[None],
+        lambda array: array[::-1],
+        lambda array: array.ravel()[0],
+        lambda array: array.astype(str),
+        lambda array: array + 1000,
+        lambda array: -array - 1,
+    ]
+)
+
+
+@fuzzing
+@given(st.data())
+def test_inconsistent_contents_are_refused_or_usable(scratch, data):
+    _, meta, arrays = read_archive(FIXTURE, "result", 1)
+    record = data.draw(st.sampled_from([arrays, meta, meta["settings"], meta["diagnostics"]]))
+    name = data.draw(st.sampled_from(sorted(record)))
+    if data.draw(st.integers(0, 5)) == 5:
+        del record[name]
+    else:
+        record[name] = data.draw(CHANGES)(record[name]) if record is arrays else data.draw(JSON)
+    write_archive(scratch, "result", 1, meta, arrays)
+    result, refusal = loaded_or_refusal(scratch)
+    if result is None:
+        assert "is damaged: " in refusal
+    else:
+        assert "dose" in result.summary() or name == "feature_names"
+        assert "<table" in result._repr_html_()
+        assert result.weights.shape == (3, 3)
