@@ -15,7 +15,8 @@ results = {"disentangled": OTExplainer(forest)(X, y), "conditional": Conditional
 leaders = results["disentangled"].conf_int().nsmallest(14, "ranking").index
 table = compare(results, multitest_method="holm")
 
-figure, (left, right) = plt.subplots(1, 2, figsize=(12, 5.2), layout="constrained", width_ratios=(1.25, 1))
+figure = plt.figure(figsize=(12, 5.2), layout="constrained")
+left, right = (part.add_subplot() for part in figure.subfigures(1, 2, wspace=0.04, width_ratios=(1.15, 1)))
 plot_comparison(table.loc[leaders], ax=left)
 left.set_title("Breast cancer: the 14 leading features of 30", loc="left", fontsize=11)
 left.set_xlabel("Importance (log loss) with 95% interval\nFilled: above 0 after Holm's correction")

@@ -132,6 +132,9 @@ REFUSED = {
     "UTF-16": CSV.replace("â", "a").replace("ü", "u").replace("ã", "a").encode("utf-16-le"),
     "separated by commas": CSV.replace(",", " "),
     "did you mean 'outcomes'": CSV.replace("outcome", "outcomes"),
+    "there are 'dose', 'income', 'y'": csv_of(TABLE.iloc[:, [1, 2, 4]], sep=";", decimal=",").replace(
+        "outcome", "y"
+    ),
     "could be any of": CSV.replace("outcome", "Outcome").replace("dose", "OUTCOME"),
     "more than one column named 'dose'": CSV.replace("income", "dose"),
     "--skip-rows 1": "a,b,c,d,e\n" + CSV,
@@ -152,12 +155,12 @@ REFUSED = {
     "mixes decimal marks": csv_of(TABLE.assign(dose="0,5")),
     "numbers with a unit": csv_of(TABLE.assign(income=TABLE["income"].map("${:,}".format))),
     "named like an identifier": csv_of(TABLE.assign(patient_id=np.arange(ROWS) // 2)),
-    "rise in every row": csv_of(TABLE.assign(record=np.arange(ROWS) ** 2)),
+    "rise in every row": csv_of(TABLE.assign(position=np.arange(ROWS) ** 2)),
     "too many for categories": csv_of(TABLE.assign(who=[f"name {row % 25}" for row in range(ROWS)])),
     "column 2 has values but no name": CSV.replace("dose", ""),
     "the same in every row": csv_of(TABLE.assign(outcome=1)),
     "'maybe' only in row 31": csv_of(TABLE.assign(outcome=["yes", "no"] * 14 + ["no", "maybe"])),
-    "no column is left": csv_of(TABLE[["outcome"]], index=True),
+    "no column is left": csv_of(TABLE[["outcome"]], index=True, index_label="n"),
 }
 
 
@@ -211,6 +214,20 @@ def test_a_table_past_the_limit_is_refused_unparsed(read, monkeypatch):
 def test_the_decimal_option_decides_what_a_point_means(read):
     assert read(AMBIGUOUS, "--decimal", "point").X["x"][1] == 2.001
     assert read(AMBIGUOUS, "--decimal", "comma").X["x"][1] == 2001
+
+
+def test_a_label_that_equals_the_targets_name_is_not_taken_for_the_header(read):
+    table = TABLE.assign(outcome=["outcome", "control"] * 15)
+    assert len(read(csv_of(table, index=True)).X) == ROWS
+    with pytest.raises(ValueError, match="row 1 may be the header"):
+        read(csv_of(table.rename(columns={"outcome": "class"}), index=True))
+
+
+def test_shuffled_identifiers_never_pass_silently(read):
+    numbers = np.random.default_rng(0).permutation(1000)[:ROWS]
+    problem = read(csv_of(TABLE.assign(SUBJID=numbers, salary=numbers)))
+    assert "SUBJID" not in problem.X
+    assert any("used 'salary'" in note for note in problem.notes)
 
 
 def test_what_is_left_out_is_noted_and_can_be_kept(read):

@@ -147,7 +147,7 @@ class _Reader:
     def _numbers(
         self, name: str, codes: np.ndarray, texts: list[str], present: np.ndarray, found: dict[str, list[Any]]
     ) -> _Column:
-        def place(at: int) -> str:
+        def place(at: int | np.intp) -> str:
             return f"{listed([texts[at]])} in row {self.row_numbers[(codes == at).argmax()]}"
 
         unread = {

@@ -4,6 +4,7 @@ import contextlib
 import sys
 from argparse import Namespace
 from dataclasses import replace
+from typing import Any
 
 import unbraid
 from unbraid.cli import outputs
@@ -29,8 +30,8 @@ def explain(options: Namespace) -> None:
     result = _run(problem, options)
 
     say("Drawing the report")
-    tests = {"alpha": options.alpha, "multitest_method": options.correction}
-    grouped = tests | {"groups": problem.groups or None}
+    tests: dict[str, Any] = {"alpha": options.alpha, "multitest_method": options.correction}
+    grouped: dict[str, Any] = tests | {"groups": problem.groups or None}
     summary, diagnostics = result.summary(**tests), result.diagnostics
     annotated = replace(result, notes=(*problem.notes, *result.notes), diagnose=lambda: diagnostics)
     with outputs.staging(options.out) as scratch:

@@ -5,7 +5,7 @@ import csv
 import gzip
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -88,7 +88,7 @@ def _read_parquet(source: Source) -> RawTable:
 def _read_workbook(source: Source) -> RawTable:
     def cells(book: pd.ExcelFile, sheet: str, rows: int | None) -> np.ndarray:
         with _reading(source, "a workbook"):
-            frame = book.parse(sheet, header=None, nrows=rows, dtype=object, na_filter=False)
+            frame = pd.read_excel(book, sheet, header=None, nrows=rows, dtype=object, na_filter=False)
         return frame.to_numpy()[source.skip_rows :]
 
     with _reading(source, "a workbook"):
@@ -116,7 +116,7 @@ def _read_text(source: Source) -> RawTable:
         with _reading(source, "a text table"):
             lines = list(itertools.islice(stream, source.skip_rows, source.skip_rows + _HEAD_ROWS))
             heads = {mark: _split(lines, mark) for mark in _SEPARATORS}
-            separator = max(heads, key=lambda mark: _best_header(heads[mark], source.expected)[0])
+            separator = max(heads, key=lambda mark: _separator_fit(heads[mark], source.expected))
             width = max([1, *map(len, heads[separator])])
             rows = len(lines) + sum(1 for _ in itertools.islice(stream, MOST_CELLS // width + 1))
         if "\0" in "".join(lines[:1]):
@@ -148,6 +148,12 @@ def _split(lines: list[str], separator: str) -> list[list[str]]:
         return []
 
 
+def _separator_fit(rows: list[list[str]], expected: str) -> tuple[int, ...]:
+    """If the name is mistyped, decimal commas may give the most fields; but they do not split the header."""
+    (has_name, filled), at = _best_header(rows, expected)
+    return (True, filled) if has_name else (False, filled > 2, -at, filled)
+
+
 def _check_size(source: Source, rows: int, most_rows: int) -> None:
     if rows > most_rows:
         raise ValueError(f"{source.path} has more than {MOST_CELLS:,} cells; save it as Parquet")
@@ -157,20 +163,21 @@ def _is_blank(cell: Any) -> bool:
     return not cell.strip() if isinstance(cell, str) else bool(pd.isna(cell))
 
 
-def _filled(row: Sequence[Any]) -> int:
+def _filled(row: Iterable[Any]) -> int:
     return sum(not _is_blank(cell) for cell in row)
 
 
 def _best_header(rows: Any, expected: str) -> tuple[tuple[bool, int], int]:
-    """The fit and position of the first of the fullest rows that hold the name, or else of all rows."""
+    """Whether the header holds the name and how many cells it fills, and then its position.
+
+    It is the first row with the name that is not far emptier than the others, as a title would be. Merely the
+    fullest will not do: a header may lack a name above the row numbers, and a label may equal the name.
+    """
     wanted = folded(expected)
-    fits = [(any(folded(cell) == wanted for cell in row), _filled(row)) for row in rows]
-    if not any(has_name for has_name, _ in fits):  # a header may lack one name, above the row numbers
-        fullest = max((filled for _, filled in fits), default=0)
-        fits = [(False, fullest if filled >= max(fullest - 1, 2) else filled) for _, filled in fits]
-    return max(
-        ((fit, at) for at, fit in enumerate(fits)), key=lambda entry: entry[0], default=((False, 0), 0)
-    )
+    holders = [at for at, row in enumerate(rows) if any(folded(cell) == wanted for cell in row)]
+    filled = {at: _filled(rows[at]) for at in holders or range(len(rows))}
+    first = next((at for at, count in filled.items() if 2 * count > max(filled.values())), 0)
+    return (bool(holders), filled.get(first, 0)), first
 
 
 def _below_header(source: Source, grid: np.ndarray, separator: str | None, notes: list[str]) -> RawTable:
@@ -179,15 +186,15 @@ def _below_header(source: Source, grid: np.ndarray, separator: str | None, notes
         raise ValueError(f"{source.path} has no header in its first {_HEAD_ROWS} rows; try --skip-rows")
     if filled == 1:
         raise ValueError(
-            f"the header of {source.path} has only one name; columns must be separated by commas, "
-            "semicolons, tabs or bars"
+            f"the header of {source.path} has only one name, but a target and a feature are needed"
+            + ("; columns must be separated by commas, semicolons, tabs or bars" if separator else "")
         )
     numbers = np.arange(len(grid)) + source.skip_rows + 1
     above = [_filled(row) for row in grid[:at]]
-    if max(above, default=0) >= filled:
+    if max(above, default=0) >= max(filled - 1, 2):
         raise ValueError(
-            f"{source.expected!r} is in row {numbers[at]}, but row {numbers[np.argmax(above)]} is as full "
-            f"and may be the header; check the name, or give --skip-rows {numbers[at] - 1}"
+            f"{source.expected!r} is in row {numbers[at]}, but row {numbers[np.argmax(above)]} may be "
+            f"the header; check the name, or give --skip-rows {numbers[at] - 1}"
         )
     if any(above):
         notes.append(f"the header is in row {numbers[at]}; the text above it was skipped.")

@@ -14,6 +14,11 @@ _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|identifier)|id[\W_].*|index|#|no\.|nr\.?|row[\W_]?(id|no|num|number|names?)?"
     r"|unnamed: \d+|\.\.\.\d+)|.*[a-z]I[Dd]"
 )
+# These say "identifier" only when no value repeats: "case" may be a flag, and "covid" ends in "id".
+_UNIT_NAME = re.compile(
+    r".*id|.*[\W_](no|nr|num|number|key|code)\.?|subject|patient|participant|respondent|record|case|sample|mrn",
+    re.IGNORECASE,
+)
 _DATE = re.compile(
     r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T].*)?|\d{1,2}[- ][^\W\d]{3,9}\.?[- ]\d{2,4}"
     r"|[^\W\d]{3,9} \d{1,2}, \d{4}"
@@ -32,7 +37,10 @@ def screen(
             left_out.setdefault(reason, []).append(name)
         else:
             features[name] = values
-    return features, [f"left out {listed(names)}: {reason}." for reason, names in left_out.items()]
+    notes = [f"left out {listed(names)}: {reason}." for reason, names in left_out.items()]
+    if suspects := [name for name in features if name not in kept and _whole_and_distinct(features[name])]:
+        notes.append(f"used {listed(suspects)}, whose whole numbers never repeat; --drop any identifier.")
+    return features, notes
 
 
 def refuse_totals(columns: Mapping[str, Any], row_numbers: np.ndarray) -> None:
@@ -66,10 +74,17 @@ def _why_left_out(name: str, values: Any, unnamed: bool, kept: bool) -> str | No
     return None
 
 
+def _whole_and_distinct(values: Any) -> bool:
+    if isinstance(values, pd.Categorical) or len(values) < 10 or (values % 1).any():
+        return False
+    return len(np.unique(values)) == len(values)
+
+
 def _why_not_numbers(name: str, values: np.ndarray, unnamed: bool) -> str | None:
-    if len(values) < 10 or (values % 1).any() or len(np.unique(values)) < len(values):
+    if not _whole_and_distinct(values):
         return None
-    if unnamed or _IDENTIFIER_NAME.fullmatch(name) or np.ptp(values) == len(values) - 1:
+    named_so = _IDENTIFIER_NAME.fullmatch(name) or _UNIT_NAME.fullmatch(name)
+    if unnamed or named_so or np.ptp(values) == len(values) - 1:
         return "row numbers or identifiers (--keep uses them)"
     if (np.diff(values) > 0).all():
         raise ValueError(

@@ -121,7 +121,7 @@ def _heatmap(
     shades = matplotlib.colormaps[palette].with_extremes(bad="0.85")
     cells = ax.pcolormesh(edges, edges, matrix[np.ix_(order, order)], cmap=shades, norm=norm)
     ordered = [labels[at] for at in order]
-    upright = {"rotation": 90, "rotation_mode": "anchor", "ha": "right", "va": "center"}
+    upright: dict[str, Any] = {"rotation": 90, "rotation_mode": "anchor", "ha": "right", "va": "center"}
     ax.set_xticks(range(len(order)), ordered, fontsize=8, **upright | LITERAL)
     ax.set_yticks(range(len(order)), ordered, fontsize=8, **LITERAL)
     ax.set_ylim(edges[-1], edges[0])
