@@ -107,6 +107,13 @@ def test_options_reach_the_explainer(run):
     assert 2 < settings.clusters < ROWS
 
 
+@pytest.mark.usefixtures("plain_report")
+def test_boosting_survives_a_column_with_one_value(run, trial):
+    trial.assign(rare=[1.5] + [None] * (ROWS - 1)).to_csv("trial.csv")
+    assert run("--learner", "boosting") == 0
+    assert load("new/out/result.npz").conf_int().loc["rare", "score"] == 0
+
+
 def test_the_linear_survival_learner_is_coxs_model(trial):
     X, records = trial[["dose"]], np.empty(ROWS, SURVIVAL)
     records["time"], records["event"] = trial["days"], trial["died"] == "Yes"

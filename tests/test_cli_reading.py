@@ -123,6 +123,12 @@ def test_parquet_and_excel_read_like_text(tmp_path):
     assert_clean(problem_of(tmp_path / "table.xlsx", "--sheet", "Data"))
 
 
+def test_parquet_keeps_the_order_of_categories(tmp_path):
+    size = pd.Categorical(["large", "small", "medium"] * 10, ["small", "medium", "large"], ordered=True)
+    TABLE.assign(size=size).to_parquet(tmp_path / "table.parquet")
+    pd.testing.assert_extension_array_equal(problem_of(tmp_path / "table.parquet").X["size"].array, size)
+
+
 AMBIGUOUS = "x;outcome\n" + "".join(f"{row % 7 + 1}.{row:03};{row % 4}\n" for row in range(ROWS))
 REFUSED = {
     "is empty": "",
@@ -132,9 +138,7 @@ REFUSED = {
     "UTF-16": CSV.replace("â", "a").replace("ü", "u").replace("ã", "a").encode("utf-16-le"),
     "separated by commas": CSV.replace(",", " "),
     "did you mean 'outcomes'": CSV.replace("outcome", "outcomes"),
-    "there are 'dose', 'income', 'y'": csv_of(TABLE.iloc[:, [1, 2, 4]], sep=";", decimal=",").replace(
-        "outcome", "y"
-    ),
+    "did you mean 'income'": csv_of(TABLE.iloc[:, [1, 2, 4]], sep=";", decimal=",").replace("outcome", "y"),
     "could be any of": CSV.replace("outcome", "Outcome").replace("dose", "OUTCOME"),
     "more than one column named 'dose'": CSV.replace("income", "dose"),
     "--skip-rows 1": "a,b,c,d,e\n" + CSV,

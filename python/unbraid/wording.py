@@ -14,6 +14,8 @@ _LOSS_PHRASES = {
 def printable(name: Any) -> str:
     """One line, without the control characters and stray surrogates that no font or XML file can hold."""
     text = " ".join(str(name).split())
+    if text.isprintable():
+        return text
     return "".join("\ufffd" if unicodedata.category(c) in ("Cc", "Cs", "Cn") else c for c in text)
 
 

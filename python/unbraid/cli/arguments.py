@@ -56,7 +56,13 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add = explain.add_argument
     add("table", type=_path, metavar="TABLE", help="a CSV, TSV, Parquet or Excel file with column names")
-    add("--target", required=True, metavar="NAME", help="the outcome; with --event, the follow-up time")
+    add(
+        "--target",
+        required=True,
+        type=_text,
+        metavar="NAME",
+        help="the outcome; with --event, the follow-up time",
+    )
     add("--out", required=True, type=_path, metavar="DIR", help="the output folder, made if needed")
     add("-q", "--quiet", action="store_true", help="print only notes and errors")
     _add_column_options(explain.add_argument_group("columns").add_argument)
@@ -117,10 +123,14 @@ def _add_reading_options(add: Callable[..., object]) -> None:
     add("--encoding", type=_encoding, default="utf-8", metavar="NAME", help="default: utf-8")
 
 
-def _path(text: str) -> Path:
-    if not text:  # an unset shell variable would otherwise mean the current folder
+def _text(text: str) -> str:
+    if not text.strip():  # as from an unset shell variable
         raise argparse.ArgumentTypeError("must not be empty")
-    return Path(text)
+    return text
+
+
+def _path(text: str) -> Path:
+    return Path(_text(text))
 
 
 def _whole(lowest: int) -> Callable[[str], int]:

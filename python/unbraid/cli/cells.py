@@ -19,10 +19,11 @@ _MISSING = frozenset(
 )
 # Among labels, these can be real answers.
 _MISSING_AMONG_NUMBERS = frozenset({"none", "missing", "-", "--", "\u2013", "\u2014"})
+_USUAL_GAPS = ("", "NA", "N/A", "NaN")
 _BOOLEANS = frozenset({"true", "false"})
 _AS_ASCII = str.maketrans("\u2212\uff0d\uff0e\uff0c", "--.,")  # the minus sign, and full-width marks
-_PLAIN = re.compile(r"[-+0-9.eE]*")
-_THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
+_PLAIN = re.compile(r"[-+0-9.,eE]*")
+_THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # for decimals, and for thousands
 _NUMBER = {
     style: re.compile(
@@ -118,26 +119,35 @@ class _Reader:
         return values
 
     def _plain(self, cells: Any) -> _Column | None:
-        """Nearly every column is typed, or holds only plain numbers; those skip the cell-by-cell reading."""
+        """Nearly every column holds typed or plainly written numbers, and need not be read cell by cell."""
         if cells.dtype.kind in "fiu":
             values = pd.Series(cells).to_numpy(dtype=np.float64, na_value=np.nan)
             return _Column(readings=dict.fromkeys(_MARKS, values))
         if not isinstance(cells, np.ndarray):
             return None
-        try:
-            if not _PLAIN.fullmatch(joined := "".join(cells)):
-                return None
-            values = np.where(cells == "", np.nan, cells).astype(np.float64)
-        except (TypeError, ValueError):
-            return None
-        if "." not in joined:
-            return _Column(readings=dict.fromkeys(_MARKS, values))
-        telling = (
-            at for at, cell in enumerate(cells) if "." in cell and not _THOUSANDS_OR_DECIMALS.fullmatch(cell)
+        gaps, values = (
+            pd.Series(cells, dtype=object).isin(_USUAL_GAPS).to_numpy(),
+            np.full(len(cells), np.nan),
         )
-        if (at := next(telling, None)) is None:
+        column, present = _Column(readings=dict.fromkeys(_MARKS, values)), cells[~gaps]
+        if (held := pd.api.types.infer_dtype(present, skipna=False)) == "string":
+            if not _PLAIN.fullmatch(joined := "".join(present)):
+                return None
+            if "." in joined or "," in joined:
+                telling = (at for at in np.flatnonzero(~gaps) if _shows_decimal_mark(cells[at]))
+                if (at := next(telling, None)) is None or ("." in joined and "," in joined):
+                    return None
+                example = f"{cells[at]!r} in row {self.row_numbers[at]}"
+                column = _Column(readings={"comma" if "," in joined else "point": values}, example=example)
+                present = np.array([cell.replace(",", ".") for cell in present], dtype=object)
+        elif held not in ("floating", "integer", "mixed-integer-float"):
             return None
-        return _Column(readings={"point": values}, example=f"{cells[at]!r} in row {self.row_numbers[at]}")
+        try:
+            values[~gaps] = present.astype(np.float64)
+        except ValueError:
+            return None
+        self.markers.update(filter(None, cells[gaps]))
+        return column
 
     def _count_markers(self, texts: list[str], counts: np.ndarray, present: np.ndarray) -> None:
         for at in np.flatnonzero(~present):
@@ -183,6 +193,10 @@ class _Reader:
                 )
         cells = np.array([*labels, None], dtype=object)[codes]
         return pd.Categorical(cells, categories=levels if ordered else sorted(levels), ordered=ordered)
+
+
+def _shows_decimal_mark(text: str) -> bool:
+    return ("." in text or "," in text) and not _THOUSANDS_OR_DECIMALS.fullmatch(text)
 
 
 def _is_number(cell: Any) -> bool:

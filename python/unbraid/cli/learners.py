@@ -20,8 +20,11 @@ def build_learner(kind: str, task: str, loss: str, X: pd.DataFrame) -> Any:
     if labelled := [at for at, dtype in enumerate(X.dtypes) if isinstance(dtype, pd.CategoricalDtype)]:
         encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
         steps.append(ColumnTransformer([("categories", encoder, labelled)], remainder="passthrough"))
+    # Boosting takes gaps, but fails on a column that has no value in some training fold.
+    if kind == "linear" or (kind == "boosting" and X.isna().mean().max() >= 0.4):
+        steps.append(SimpleImputer(add_indicator=True, keep_empty_features=True))
     if kind == "linear":
-        steps += [SimpleImputer(add_indicator=True, keep_empty_features=True), StandardScaler()]
+        steps.append(StandardScaler())
     build = {"forest": _forest, "boosting": _boosting, "linear": _linear}[kind]
     final = build(task, loss, len(X))
     learner = make_pipeline(*steps, final) if steps else final

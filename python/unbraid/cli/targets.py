@@ -45,7 +45,7 @@ def read_target(
             if is_text or len(distinct) == 2 or (few and not (values % 1).any())
             else "regression"
         )
-        if not is_text and 2 < len(distinct) <= _MOST_NUMBERED_CLASSES:
+        if not is_text and 2 < len(distinct) <= _MOST_NUMBERED_CLASSES and not (values % 1).any():
             kind = "classes" if task == "classification" else "amounts"
             notes.append(
                 f"the {len(distinct)} values of {name!r} were taken as {kind} (--task changes this)."

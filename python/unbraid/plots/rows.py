@@ -63,7 +63,7 @@ def plot_beeswarm(
         heights[:, line] = line + _swarm(bins[mixed, line])
         if len(sample.labels.get(at, ())) <= 2:
             shades[:, line] = _quantiles(sample.values[mixed, at])
-    faces = palette.with_extremes(bad="0.68")(shades.ravel())
+    faces = palette.with_extremes(bad=BLUE if np.isnan(shades).all() else "0.68")(shades.ravel())
     ax.scatter(scores[mixed].ravel(), heights.ravel(), s=5, c=faces, linewidths=0, rasterized=True)
     marks = ax.scatter(means[chosen], range(len(chosen)), marker="D", s=22, c="white", edgecolors="black")
     add_legend_below(ax, [marks], ["mean"])
