@@ -21,7 +21,9 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from unbraid import EOTExplainer, FlowExplainer, OTExplainer
 
-NOT_BASELINE = "id death hospdead d.time slos charges totcst totmcst avtisst sfdm2 dnr dnrday surv2m surv6m prg2m prg6m"
+NOT_BASELINE = (
+    "id death hospdead d.time slos charges totcst totmcst avtisst sfdm2 dnr dnrday surv2m surv6m prg2m prg6m"
+)
 
 
 def read_ctg(folder):
@@ -42,7 +44,9 @@ def read_genes(folder):
 def report(name, run, **options):
     seconds, result = best_time(run, 1)
     table = result.conf_int(**options).sort_values("ranking")
-    print(f"{name}: {seconds:.1f} s, evaluator {result.evaluator}, {table.reject_null.sum()} of {len(table)} significant")
+    print(
+        f"{name}: {seconds:.1f} s, evaluator {result.evaluator}, {table.reject_null.sum()} of {len(table)} significant"
+    )
     print(f"  top: {', '.join(table.index[:8])}", *result.notes, sep="\n  ", flush=True)
     return seconds, result
 
@@ -107,7 +111,9 @@ def hiv(folder):
     groups = listed.groupby("group")["feature"].apply(list).to_dict()
     model = RandomForestClassifier(500, n_jobs=-1)
     print(f"HIV, fitting the folds: {fitting_time(model, X, y):.1f} s")
-    report("HIV, with the fits", lambda: OTExplainer(model)(X, y), groups=groups, multitest_method="bonferroni")
+    report(
+        "HIV, with the fits", lambda: OTExplainer(model)(X, y), groups=groups, multitest_method="bonferroni"
+    )
 
 
 def genes(folder):

@@ -32,7 +32,9 @@ def transcriptome():
     X, y = tumours(1)
     seconds, result = best_time(lambda: OTExplainer(model, cv="prefit")(X, y), 1)
     found = result.conf_int(multitest_method="fdr_bh").reject_null.to_numpy()
-    print(f"{seconds:.0f} s, {peak_memory()}; found {found[:200].mean():.0%} of the signal genes, {found[200:].sum()} others")
+    print(
+        f"{seconds:.0f} s, {peak_memory()}; found {found[:200].mean():.0%} of the signal genes, {found[200:].sum()} others"
+    )
     print(*result.notes)
 
 
@@ -48,16 +50,25 @@ def _wide_run(seed, width, with_factor, structure):
     model.coef_, model.intercept_ = beta, 0.0
     table = OTExplainer(model, cv="prefit", structure=structure, random_state=seed, n_jobs=1)(X, y).conf_int()
     total, nulls = study.importance.sum() + (loadings @ beta) ** 2, max(30, width // 2 * with_factor)
-    return table.reject_null[nulls:].mean(), table.reject_null[:30].mean(), table.score.sum() / total, table.score[:30].sum() / total
+    return (
+        table.reject_null[nulls:].mean(),
+        table.reject_null[:30].mean(),
+        table.score.sum() / total,
+        table.score[:30].sum() / total,
+    )
 
 
 def wide(runs=100):
     """A known linear model at n = 300; the narrow rows show both maps where "auto" switches between them."""
-    print_header("Columns", "Data", "Map", "Type-I error", "Power", "Total / truth", "Signal blocks / total truth")
+    print_header(
+        "Columns", "Data", "Map", "Type-I error", "Power", "Total / truth", "Signal blocks / total truth"
+    )
     for width, structure in ((2000, "auto"), (100, "dense"), (100, "blocks")):
         for with_factor in (False, True):
             values = replicate(_wide_run, runs, width, with_factor, structure)
-            print_row(width, "factor and blocks" if with_factor else "blocks", structure, *map(rate, values.T))
+            print_row(
+                width, "factor and blocks" if with_factor else "blocks", structure, *map(rate, values.T)
+            )
 
 
 def long():
@@ -70,10 +81,15 @@ def long():
         X = np.lib.format.open_memmap(Path(folder) / "X.npy", "w+", np.float32, (1_000_000, 50))
         y = np.empty(len(X))
         for part in range(10):
-            study, rows = paper_design(100_000, random_state=1 + part), slice(100_000 * part, 100_000 * (part + 1))
+            study, rows = (
+                paper_design(100_000, random_state=1 + part),
+                slice(100_000 * part, 100_000 * (part + 1)),
+            )
             X[rows], y[rows] = study.X, study.y
         for rows in (100_000, 1_000_000):
-            seconds, _ = best_time(lambda rows=rows: OTExplainer(model, cv="prefit")(X[:rows], y[:rows]).conf_int(), 1)
+            seconds, _ = best_time(
+                lambda rows=rows: OTExplainer(model, cv="prefit")(X[:rows], y[:rows]).conf_int(), 1
+            )
             print(f"{rows:,} rows: {seconds:.1f} s, {peak_memory()}", flush=True)
 
 
@@ -81,12 +97,18 @@ def frames():
     """What a numeric frame costs beside an array."""
     study = paper_design(2000, random_state=0)
     frame = pd.DataFrame(study.X).add_prefix("x")
-    for model, evaluator in ((RandomForestRegressor(20), "auto"), (LinearRegression(), "auto"), (LinearRegression(), "predict")):
+    for model, evaluator in (
+        (RandomForestRegressor(20), "auto"),
+        (LinearRegression(), "auto"),
+        (LinearRegression(), "predict"),
+    ):
         times = []
         for X in (study.X, frame):
             explainer = OTExplainer(model.fit(X, study.y), cv="prefit", evaluator=evaluator)
             times.append(best_time(lambda X=X, explainer=explainer: explainer(X, study.y), 7)[0])
-        print(f"{type(model).__name__}, {evaluator}: array {times[0]:.3f} s, frame {times[1] / times[0]:.2f} times that")
+        print(
+            f"{type(model).__name__}, {evaluator}: array {times[0]:.3f} s, frame {times[1] / times[0]:.2f} times that"
+        )
 
 
 if __name__ == "__main__":

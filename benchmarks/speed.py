@@ -127,7 +127,9 @@ def measure(name, workload, scale):
     model = workload.model().fit(train.X, y_train)
 
     def ours(model, X, y, seed):
-        explainer = getattr(unbraid, workload.explainer)(model, cv="prefit", nsamples=workload.draws, random_state=seed, progress=False)
+        explainer = getattr(unbraid, workload.explainer)(
+            model, cv="prefit", nsamples=workload.draws, random_state=seed, progress=False
+        )
         return explainer(X, y).conf_int()["score"]
 
     def timed(run, seeds):
@@ -136,7 +138,10 @@ def measure(name, workload, scale):
         return min(seconds for seconds, _ in runs), spread
 
     seeds = workload.seeds if scale <= 1 else 1
-    (our_time, our_error), (peer_time, peer_error) = timed(ours, 1 + 2 * seeds), timed(workload.peer[1], seeds)
+    (our_time, our_error), (peer_time, peer_error) = (
+        timed(ours, 1 + 2 * seeds),
+        timed(workload.peer[1], seeds),
+    )
     error = f"{our_error / peer_error:.2f}" if seeds > 1 else ""
     times = f"{peer_time:.2f} s", f"{our_time:.3f} s", f"{peer_time / our_time:.0f}x"
     print_row(name, f"{rows:,}", workload.peer[0], *times, error)

@@ -85,7 +85,9 @@ def test_native_evaluators_agree_with_predict(explainer):
 
 @pytest.mark.parametrize("sampling", ["normal", "permutation", "condperm"])
 def test_every_sampling_method_and_scpi_find_the_driver(explainer, sampling):
-    result = explainer(first_column, cv="prefit", sampling_method=sampling, method="scpi", nsamples=12)(FRAME, STUDY.y)
+    result = explainer(first_column, cv="prefit", sampling_method=sampling, method="scpi", nsamples=12)(
+        FRAME, STUDY.y
+    )
     assert 0.6 < result.phi_X[:2].sum() < 1.4
 
 
@@ -101,7 +103,9 @@ def test_cross_fitting_with_classes_weights_and_clusters(explainer):
 def test_the_model_sees_only_valid_values_and_keeps_its_gaps(rng, name):
     site = rng.integers(3, size=400)
     level = site + (0.2 + site) * rng.standard_normal(400)
-    frame = pd.DataFrame({"site": np.array(["a", "b", "c"])[site], "level": level, "count": rng.poisson(2, 400), "same": 1.0})
+    frame = pd.DataFrame(
+        {"site": np.array(["a", "b", "c"])[site], "level": level, "count": rng.poisson(2, 400), "same": 1.0}
+    )
     frame.loc[::10, "level"] = np.nan
     model = Recorder(lambda rows: rows["level"].fillna(0) + (rows["site"] == "b"))
     result = getattr(unbraid, name)(model)(frame)

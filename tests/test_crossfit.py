@@ -35,7 +35,10 @@ def test_repeating_the_same_folds_adds_no_precision():
         assert_allclose(getattr(thrice, name), getattr(once, name))
 
 
-@pytest.mark.parametrize("cv", [ms.RepeatedKFold(n_splits=3, n_repeats=2), ms.ShuffleSplit(4, test_size=0.3), ms.TimeSeriesSplit(3)])
+@pytest.mark.parametrize(
+    "cv",
+    [ms.RepeatedKFold(n_splits=3, n_repeats=2), ms.ShuffleSplit(4, test_size=0.3), ms.TimeSeriesSplit(3)],
+)
 def test_any_splitter(cv):
     run = OTExplainer(LinearRegression(), cv=cv)
     result = run(STUDY.X, STUDY.y)
@@ -55,7 +58,10 @@ def test_an_unseeded_estimator_is_seeded_and_left_unfitted():
 def test_weights_reach_the_fit_or_the_result_says_not():
     y, weights = np.where(np.arange(200) < 100, STUDY.y, -STUDY.y), np.arange(200) < 100
     assert OTExplainer(LinearRegression())(STUDY.X, y, sample_weight=weights).phi_X.sum() > 1
-    assert "fitted without them" in OTExplainer(KNeighborsRegressor())(STUDY.X, y, sample_weight=weights).notes[1]
+    assert (
+        "fitted without them"
+        in OTExplainer(KNeighborsRegressor())(STUDY.X, y, sample_weight=weights).notes[1]
+    )
 
 
 @pytest.mark.filterwarnings("ignore:The least populated class")

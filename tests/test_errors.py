@@ -45,7 +45,10 @@ def with_first(values, value):
         (lambda: explain(lambda rows: np.where(rows[:, 0] > 0, "a", "b"), X), "must return numbers"),
         (lambda: explain(first, X, FLAGS, loss="log_loss"), "logits"),
         (lambda: explain(lambda rows: rows[:, 0] > 0, X, FLAGS, loss="log_loss"), "hard labels"),
-        (lambda: explain(LogisticRegression().fit(X, FLAGS).predict, X, FLAGS, loss="log_loss"), "hard labels"),
+        (
+            lambda: explain(LogisticRegression().fit(X, FLAGS).predict, X, FLAGS, loss="log_loss"),
+            "hard labels",
+        ),
         (lambda: explain(LogisticRegression().fit(X, FLAGS), X, FLAGS + 1), "label 2"),
         (lambda: explain(first, X, np.where(FLAGS, "a", "b"), loss="mse"), "numeric y"),
         (lambda: explain(first, X, FLAGS, loss="poisson"), "not negative"),

@@ -72,7 +72,9 @@ def test_a_copied_column_shares_its_importance(rng):
 def test_the_reported_monte_carlo_error_is_the_spread_over_seeds(rng):
     X = correlated(rng, 2000, 3)
     y = rng.standard_normal(2000)
-    runs = [explain(lambda rows: np.sign(np.sin(3 * rows[:, 0])), X, y, random_state=seed) for seed in range(40)]
+    runs = [
+        explain(lambda rows: np.sign(np.sin(3 * rows[:, 0])), X, y, random_state=seed) for seed in range(40)
+    ]
     spread = np.std([run.phi_X for run in runs], axis=0)
     assert_allclose(np.mean([run.mc_se for run in runs], axis=0), spread, rtol=0.35)
 
@@ -109,7 +111,9 @@ def test_the_influence_is_the_derivative_in_a_rows_weight(rng, singular):
     root = fitted(np.ones(40))[1]
     expected = []
     for row in np.eye(40):
-        (up_scale, up), (down_scale, down) = (fitted(1 / 40 + step * (row - 1 / 40)) for step in (1e-5, -1e-5))
+        (up_scale, up), (down_scale, down) = (
+            fitted(1 / 40 + step * (row - 1 / 40)) for step in (1e-5, -1e-5)
+        )
         F = np.linalg.pinv(root, 1e-7) @ (up_scale[:, None] * up - down_scale[:, None] * down) / 2e-5
         expected.append([(F * C).sum(axis=0) + (F * D).sum(axis=1), (up**2 - down**2) @ importance / 2e-5])
     spectrum, basis = core.gaussian_roots(whole, np.corrcoef(X.T), 1)[:2]

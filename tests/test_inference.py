@@ -22,8 +22,19 @@ def test_the_table_is_the_wald_test(target, alternative):
     table = RESULT.conf_int(0.1, target=target, alternative=alternative, margin=0.3)
     score, se = getattr(RESULT, f"phi_{target}"), getattr(RESULT, f"se_{target}")
     z = (score - 0.3) / se
-    p = {"greater": stats.norm.sf(z), "less": stats.norm.cdf(z), "two-sided": 2 * stats.norm.sf(abs(z))}[alternative]
-    assert list(table) == ["score", "se", "ci_lower", "ci_upper", "zscore", "pvalue", "reject_null", "ranking"]
+    p = {"greater": stats.norm.sf(z), "less": stats.norm.cdf(z), "two-sided": 2 * stats.norm.sf(abs(z))}[
+        alternative
+    ]
+    assert list(table) == [
+        "score",
+        "se",
+        "ci_lower",
+        "ci_upper",
+        "zscore",
+        "pvalue",
+        "reject_null",
+        "ranking",
+    ]
     assert_allclose(table[["ci_lower", "ci_upper"]].T, stats.norm.interval(0.9, score, se))
     assert_allclose(table.pvalue, p)
     assert_array_equal(table.reject_null, p < 0.1)
@@ -72,7 +83,9 @@ def test_thresholding_and_the_fixed_floor_are_off_until_asked_for():
     assert RESULT.conf_int(groups=everything).score.item() == pytest.approx(RESULT.phi_X.sum())
     clipped = RESULT.conf_int(groups=everything, threshold_null=True).score.item()
     assert clipped == pytest.approx(np.maximum(RESULT.phi_X, 0).sum())
-    assert_allclose(RESULT.conf_int(var_floor_c=0.1).se, RESULT.se_X + 0.1 / np.sqrt(300) / stats.norm.isf(0.025))
+    assert_allclose(
+        RESULT.conf_int(var_floor_c=0.1).se, RESULT.se_X + 0.1 / np.sqrt(300) / stats.norm.isf(0.025)
+    )
 
 
 def test_a_contrast_uses_the_covariance():
@@ -85,7 +98,15 @@ def test_a_contrast_uses_the_covariance():
 @pytest.mark.parametrize(("errors", "tests"), [(np.eye(20), 20), (np.ones((1, 20)), 1)])
 def test_simultaneous_intervals_match_sidak_when_independent_and_cost_nothing_when_equal(errors, tests):
     table = interval_table(
-        pd.RangeIndex(20), np.full(20, 2.5), errors, Reference(), 100, alpha=0.05, alternative="greater", margin=0, simultaneous=True
+        pd.RangeIndex(20),
+        np.full(20, 2.5),
+        errors,
+        Reference(),
+        100,
+        alpha=0.05,
+        alternative="greater",
+        margin=0,
+        simultaneous=True,
     )
     assert_allclose(table.ci_upper - 2.5, stats.norm.isf((1 - 0.95 ** (1 / tests)) / 2), rtol=0.03)
     assert_allclose(table.pvalue_adj, 1 - stats.norm.cdf(2.5) ** tests, atol=0.015)
@@ -94,7 +115,10 @@ def test_simultaneous_intervals_match_sidak_when_independent_and_cost_nothing_wh
 @pytest.mark.parametrize("width", [3, 80])
 def test_error_rows_give_the_cluster_robust_covariance(rng, width):
     half = rng.standard_normal((100, width))
-    scores, clusters = np.vstack([half, -half]), np.arange(200) // 4  # symmetric, so no allowance for skewness
+    scores, clusters = (
+        np.vstack([half, -half]),
+        np.arange(200) // 4,
+    )  # symmetric, so no allowance for skewness
     none = Terms(np.zeros((0, width)), np.zeros(0, int), np.zeros(0))
     terms = Terms(scores, clusters, np.full(200, 1 / 200), scores.mean(axis=0))
     errors = error_rows(terms, none, np.zeros((0, width)), np.zeros(width), False, 1)
@@ -110,4 +134,4 @@ def test_the_summary_ranks_features_and_says_what_zero_means():
     text = RESULT.summary(max_rows=3, multitest_method="holm")
     assert text.index("x0") < text.index("x1") < text.index("... and 7 more")
     assert "bystander" in text
-    assert "corrected (holm): 5 of 10" in text
+    assert "5 of 10 are above 0 at level 0.05, corrected for multiple tests (holm)" in text

@@ -45,7 +45,9 @@ def test_linear_models_and_glms(rng, model, outcome):
 
 def clinical_pipeline(model):
     numbers = make_pipeline(SimpleImputer(add_indicator=True), StandardScaler())
-    prepare = make_column_transformer((OneHotEncoder(), ["ward"]), (numbers, ["age", "pulse"]), remainder="passthrough")
+    prepare = make_column_transformer(
+        (OneHotEncoder(), ["ward"]), (numbers, ["age", "pulse"]), remainder="passthrough"
+    )
     return make_pipeline(prepare, model)
 
 

@@ -53,40 +53,55 @@ def test_class_losses(rng, corners, loss, classes):
     y = (rng.random((200, 1)) > model(corners).cumsum(axis=1)).sum(axis=1)
     metric = {
         "log_loss": metrics.log_loss,
-        "brier": lambda y, p: np.square(p - np.eye(classes)[y]).sum(axis=1).mean() / (2 if classes == 2 else 1),
+        "brier": lambda y, p: (
+            np.square(p - np.eye(classes)[y]).sum(axis=1).mean() / (2 if classes == 2 else 1)
+        ),
         "zero_one": lambda y, p: metrics.zero_one_loss(y, p.argmax(axis=1)),
     }[loss]
-    assert_allclose(explain(model, corners, y, loss=loss).phi_X, flipping_scores(metric, model, corners, y), atol=1e-12)
+    assert_allclose(
+        explain(model, corners, y, loss=loss).phi_X, flipping_scores(metric, model, corners, y), atol=1e-12
+    )
 
 
 def test_a_callable_loss_has_the_standard_errors_of_its_built_in_twin(rng):
     X = correlated(rng, 300, 3)
     y = X[:, 0] + rng.standard_normal(300)
-    built_in, own = (explain(lambda X: X[:, 0], X, y, loss=loss) for loss in ("mse", lambda y, p: (y - p) ** 2))
+    built_in, own = (
+        explain(lambda X: X[:, 0], X, y, loss=loss) for loss in ("mse", lambda y, p: (y - p) ** 2)
+    )
     assert_allclose(own.se_X, built_in.se_X, rtol=0.02)
 
 
 def test_zero_one_loss_on_a_confident_model(corners):
     y = corners[:, 0] > 0
-    assert_allclose(explain(lambda X: np.where(X[:, 0] > 0, 0.9, 0.1), corners, y, loss="zero_one").phi_X, [0.25, 0])
+    assert_allclose(
+        explain(lambda X: np.where(X[:, 0] > 0, 0.9, 0.1), corners, y, loss="zero_one").phi_X, [0.25, 0]
+    )
     assert_allclose(explain(lambda X: 1 + (X[:, 0] > 0), corners, 1 + y, loss="zero_one").phi_X, [0.25, 0])
 
 
 def test_columns_and_series_count_as_flat_arrays(corners):
     y = corners @ [1, 2]
     for shaped in (lambda values: values[:, None], pd.Series, pd.DataFrame):
-        assert_allclose(explain(lambda X, shaped=shaped: shaped(X @ [1, 2]), corners, shaped(y)).phi_X, [1, 4])
+        assert_allclose(
+            explain(lambda X, shaped=shaped: shaped(X @ [1, 2]), corners, shaped(y)).phi_X, [1, 4]
+        )
 
 
 @pytest.mark.parametrize("labels", [(1, 2), (-1, 1), (False, True), ("no", "yes")])
 def test_binary_labels_of_any_type_give_equal_scores(rng, labels):
     X = correlated(rng, 200, 2)
     y = (rng.random(200) < special.expit(X[:, 0])).astype(int)
-    for run in (OTExplainer(LogisticRegression()), OTExplainer(lambda X: special.expit(X[:, 0]), cv="prefit")):
+    for run in (
+        OTExplainer(LogisticRegression()),
+        OTExplainer(lambda X: special.expit(X[:, 0]), cv="prefit"),
+    ):
         assert_allclose(run(X, np.array(labels)[y]).phi_X, run(X, y).phi_X)
 
 
-@pytest.mark.parametrize("model", [LogisticRegression(tol=1e-10), xgb.XGBClassifier(n_estimators=3, n_jobs=1)])
+@pytest.mark.parametrize(
+    "model", [LogisticRegression(tol=1e-10), xgb.XGBClassifier(n_estimators=3, n_jobs=1)]
+)
 def test_renaming_three_classes_changes_nothing(rng, model):
     X = correlated(rng, 200, 2)
     y = np.digitize(X[:, 0] + rng.standard_normal(200), [-0.5, 0.5])
@@ -112,7 +127,12 @@ def survival(rng):
 def test_survival_in_every_spelling(survival):
     X, time, event = survival
     records = np.array(list(zip(event, time, strict=True)), dtype=[("Status", bool), ("Days", float)])
-    spellings = [records, (time, event), np.column_stack([time, event]), pd.DataFrame({"t": time, "died": event})]
+    spellings = [
+        records,
+        (time, event),
+        np.column_stack([time, event]),
+        pd.DataFrame({"t": time, "died": event}),
+    ]
     results = [explain(lambda rows: rows[:, 0], X, y) for y in spellings]
     assert results[0].conf_int().reject_null.tolist() == [True, False]
     for result, y in zip(results, spellings, strict=True):
@@ -127,7 +147,10 @@ def test_survival_probabilities_need_the_brier_score(survival):
     def survives(rows):
         return np.exp(-np.exp(rows[:, 0]))
 
-    assert explain(survives, X, tuple(y), loss=SurvivalBrier(1)).conf_int().reject_null.tolist() == [True, False]
+    assert explain(survives, X, tuple(y), loss=SurvivalBrier(1)).conf_int().reject_null.tolist() == [
+        True,
+        False,
+    ]
     with pytest.raises(ValueError, match="survive longer"):
         explain(survives, X, tuple(y))
     with pytest.raises(ValueError, match="horizon"):
@@ -136,7 +159,10 @@ def test_survival_probabilities_need_the_brier_score(survival):
 
 def test_survival_models_are_cross_fitted(survival):
     X, time, event = survival
-    for model in (sm.PHReg(time, X, event), xgb.XGBRegressor(objective="survival:cox", n_estimators=10, max_depth=2)):
+    for model in (
+        sm.PHReg(time, X, event),
+        xgb.XGBRegressor(objective="survival:cox", n_estimators=10, max_depth=2),
+    ):
         result = OTExplainer(model)(X, (time, event))
         assert result.conf_int().reject_null.tolist() == [True, False]
         assert result.evaluator != "predict"
@@ -181,7 +207,9 @@ def test_copies_within_clusters_add_no_information(rng):
     X = correlated(rng, 200, 3)
     y = X[:, 0] + rng.standard_normal(200)
     plain = explain(lambda rows: rows[:, 0], X, y)
-    copied = explain(lambda rows: rows[:, 0], X.repeat(10, axis=0), y.repeat(10), clusters=np.arange(2000) // 10)
+    copied = explain(
+        lambda rows: rows[:, 0], X.repeat(10, axis=0), y.repeat(10), clusters=np.arange(2000) // 10
+    )
     assert_allclose(copied.se_X, plain.se_X, rtol=0.15)
 
 

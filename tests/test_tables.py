@@ -36,7 +36,15 @@ def test_units_do_not_matter(corners, scale, method):
 
 @pytest.mark.parametrize(
     "convert",
-    [np.ndarray.tolist, sparse.csr_matrix, sparse.csc_array, sparse.coo_matrix, np.asfortranarray, np.float32, np.int8],
+    [
+        np.ndarray.tolist,
+        sparse.csr_matrix,
+        sparse.csc_array,
+        sparse.coo_matrix,
+        np.asfortranarray,
+        np.float32,
+        np.int8,
+    ],
 )
 def test_arrays_lists_and_sparse_matrices(corners, convert):
     X, model = convert(corners), Recorder(weighted_sum)
@@ -123,14 +131,18 @@ def every_dtype(rng, n=120):
             "nullable flag": gappy(rng.random(n) < 0.5, "boolean"),
             "text": gappy(rng.choice(list("xyz"), n), "string"),
             "category": gappy(rng.choice(list("xyz"), n), pd.CategoricalDtype(list("zyxw"))),
-            "ordered": gappy(rng.choice(["low", "mid", "high"], n), pd.CategoricalDtype(["low", "mid", "high"], True)),
+            "ordered": gappy(
+                rng.choice(["low", "mid", "high"], n), pd.CategoricalDtype(["low", "mid", "high"], True)
+            ),
         }
     )
     return frame.set_axis(rng.permutation(n) // 2)
 
 
 def test_every_pandas_dtype_reaches_the_model(rng):
-    frame = every_dtype(rng).assign(objects=lambda rows: rows["text"].astype(object)).rename(columns={"bytes": 7})
+    frame = (
+        every_dtype(rng).assign(objects=lambda rows: rows["text"].astype(object)).rename(columns={"bytes": 7})
+    )
     model = Recorder(lambda rows: rows["ordered"].cat.codes + rows[7] / 100)
     result = explain(model, frame)
     assert all(rows.dtypes.equals(frame.dtypes) for rows in model.inputs)
@@ -146,7 +158,9 @@ def test_polars_gives_the_same_scores_as_pandas(rng):
     assert all(rows.schema == polar.schema for rows in model.inputs)
     assert any(rows.equals(polar) for rows in model.inputs)
     expected = explain(
-        lambda rows: (rows["text"] == "x").fillna(False).astype(float) + rows["bytes"] / 100, frame, column_types={"category": "fixed"}
+        lambda rows: (rows["text"] == "x").fillna(False).astype(float) + rows["bytes"] / 100,
+        frame,
+        column_types={"category": "fixed"},
     )
     assert_allclose(result.phi_X, expected.phi_X)
 
@@ -154,7 +168,10 @@ def test_polars_gives_the_same_scores_as_pandas(rng):
 def test_data_may_have_levels_and_column_order_of_its_own(rng):
     order = pd.CategoricalDtype(["low", "mid", "high"], ordered=True)
     data = pd.DataFrame(
-        {"grade": pd.Series(rng.choice(order.categories, 900), dtype=order), "site": rng.choice(list("abc"), 900)}
+        {
+            "grade": pd.Series(rng.choice(order.categories, 900), dtype=order),
+            "site": rng.choice(list("abc"), 900),
+        }
     )
     X = data[(data["grade"] != "low") & (data["site"] != "a")][["site", "grade"]]
     model = Recorder(lambda rows: rows["grade"].cat.codes)

@@ -33,7 +33,11 @@ def tolerance_for(model):
 def outcome(values, kind):
     if kind == "counts":
         return np.rint(np.exp((values - values.mean()) / values.std()))
-    return values if kind == "numbers" else np.digitize(values, np.quantile(values, np.linspace(0, 1, kind + 1)[1:-1]))
+    return (
+        values
+        if kind == "numbers"
+        else np.digitize(values, np.quantile(values, np.linspace(0, 1, kind + 1)[1:-1]))
+    )
 
 
 @pytest.mark.parametrize(
@@ -87,7 +91,9 @@ def native_predictions(model, X):
     """On every row of X, so that none is spared by the choice of probe rows."""
     table, adapted = read_table(X, column_types=dict.fromkeys(range(X.shape[1]), "continuous")), adapt(model)
     cells = table.cells(np.arange(len(X)))
-    evaluator, why = choose_evaluator(adapted, table, cells, predict_cells(adapted.predict, table, cells.copy()), None)
+    evaluator, why = choose_evaluator(
+        adapted, table, cells, predict_cells(adapted.predict, table, cells.copy()), None
+    )
     assert why is None
     return evaluator
 
@@ -138,7 +144,12 @@ def test_categorical_splits_and_gaps(rng, model):
 
 
 @pytest.mark.parametrize(
-    "model", [ensemble.HistGradientBoostingRegressor(max_iter=20), xgb.XGBRegressor(**XG), lgb.LGBMRegressor(min_data_per_group=5, **LIGHT)]
+    "model",
+    [
+        ensemble.HistGradientBoostingRegressor(max_iter=20),
+        xgb.XGBRegressor(**XG),
+        lgb.LGBMRegressor(min_data_per_group=5, **LIGHT),
+    ],
 )
 def test_a_booster_is_cross_fitted_on_text_as_read_from_a_file(rng, model):
     table, y = clinic(rng)
@@ -171,10 +182,14 @@ def test_early_stopping_binds_the_wrapper_and_not_the_booster(rng):
     y += X[:, 0]
     model = xgb.XGBRegressor(n_estimators=50, early_stopping_rounds=5, n_jobs=1)
     model.fit(X[:100], y[:100], eval_set=[(X[100:], y[100:])], verbose=False)
-    stopped, whole = (assert_native("trees", each, X, y, tolerance=FLOAT32) for each in (model, model.get_booster()))
+    stopped, whole = (
+        assert_native("trees", each, X, y, tolerance=FLOAT32) for each in (model, model.get_booster())
+    )
     assert not np.allclose(stopped.phi_X, whole.phi_X, rtol=1e-3)
     light = lgb.LGBMRegressor(n_estimators=100, verbose=-1, learning_rate=0.5, n_jobs=1)
-    light.fit(X[:100], y[:100], eval_set=[(X[100:], y[100:])], callbacks=[lgb.early_stopping(5, verbose=False)])
+    light.fit(
+        X[:100], y[:100], eval_set=[(X[100:], y[100:])], callbacks=[lgb.early_stopping(5, verbose=False)]
+    )
     assert_native("trees", light, X, y)
 
 
@@ -210,7 +225,9 @@ def test_what_cannot_be_read_goes_through_predict_and_says_why(rng, model, reaso
     classes=st.sampled_from([0, 2, 3]),
     gaps=st.booleans(),
     scaler=st.sampled_from(["passthrough", StandardScaler(), MinMaxScaler()]),
-    encoder=st.sampled_from([OneHotEncoder(sparse_output=False), OneHotEncoder(drop="first"), OrdinalEncoder()]),
+    encoder=st.sampled_from(
+        [OneHotEncoder(sparse_output=False), OneHotEncoder(drop="first"), OrdinalEncoder()]
+    ),
     impute=st.booleans(),
     method=st.sampled_from(["cpi", "scpi"]),
 )

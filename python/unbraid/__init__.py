@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from unbraid.explainers.loco import LOCOExplainer as LOCOExplainer
     from unbraid.maps.flow.fitted import FlowMap as FlowMap
     from unbraid.result import Result as Result
+    from unbraid.storage import load as load
     from unbraid.transport import PointCloud as PointCloud
     from unbraid.transport import sinkhorn as sinkhorn
 
@@ -29,10 +30,11 @@ _HOMES = {
     "FlowMap": "maps.flow.fitted",
     "compare": "comparison",
     "Result": "result",
+    "load": "storage",
     "sinkhorn": "transport",
     "PointCloud": "transport",
 }
-_MODULES = ("datasets", "losses")
+_MODULES = ("datasets", "losses", "plots")
 __all__ = [*_HOMES, *_MODULES]
 
 

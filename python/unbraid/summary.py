@@ -9,6 +9,7 @@ import pandas as pd
 
 from unbraid.arrays import Floats
 from unbraid.diagnostics import Diagnostics
+from unbraid.wording import describe_test
 
 _WIDTH = 96
 
@@ -45,18 +46,8 @@ def summarise(
     notes: tuple[str, ...],
     max_rows: int | None,
 ) -> str:
-    correction = "simultaneous" if options.get("simultaneous") else options.get("multitest_method")
-    relation = {"greater": ">", "less": "<", "two-sided": "differs from"}[
-        options.get("alternative", "greater")
-    ]
-    tests = (
-        f"* importance {relation} {options.get('margin', 0):g} at level {alpha:g}, "
-        f"{f'corrected ({correction})' if correction else 'not corrected for multiple tests'}: "
-        f"{table['reject_null'].sum():,} of {len(table):,}."
-    )
-    noise = (
-        f"Monte Carlo error is about {max(np.median(noise_shares), 0.01):.0%} of a standard error."
-    )
+    tests = f"* {table['reject_null'].sum():,} of {len(table):,} are {describe_test(alpha, options)}."
+    noise = f"Monte Carlo error is about {max(np.median(noise_shares), 0.01):.0%} of a standard error."
     paragraphs = [
         f"{tests} {noise}",
         *([diagnostics.describe(settings.explainer)] if diagnostics else []),

@@ -12,7 +12,7 @@ from unbraid.evaluators.inputs import Inputs
 from unbraid.models.structure import Link, Trees, Unsupported
 from unbraid.perturbation import Kind, Perturbation
 from unbraid.tables import Table
-from unbraid.tables.table import map_row_limit
+from unbraid.limits import map_row_limit
 
 
 class TreeEvaluator:

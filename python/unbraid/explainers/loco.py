@@ -65,7 +65,9 @@ def _predict_without(
         rng = generator(study.seed, "left out", number)
         test[:, columns] = rng.choice(train[:, columns], len(test))
         train[:, columns] = rng.permutation(train[:, columns])
-    return predict_cells(study.fit_model(number, model, loss, table.rebuild(train), threads).predict, table, test)
+    return predict_cells(
+        study.fit_model(number, model, loss, table.rebuild(train), threads).predict, table, test
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

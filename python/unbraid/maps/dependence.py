@@ -23,7 +23,11 @@ class Edges:
 
     first: Indices
     second: Indices
-    strength: Floats
+    strength: Floats  # the statistic, as a multiple of its critical value
+
+    def above(self, strength: Floats) -> "Edges":
+        kept = self.strength > strength
+        return Edges(self.first[kept], self.second[kept], self.strength[kept])
 
 
 def _orthonormal_terms(values: Floats, weights: Floats, degree: int) -> np.ndarray:
@@ -65,14 +69,15 @@ def dependent_pairs(
     else:
         critical = special.chdtri(np.maximum(np.arange(degree**2 + 1), 1), _LEVEL / pairs) / size
 
-    found = []
+    found, critical = [], critical.astype(np.float32)
     for begin, end in itertools.pairwise(spans):
         for run in runs(end - begin, (1 << 23) // (degree**2 * (end - begin))):
             own, later = slice(begin + run.start, begin + run.stop), slice(begin + run.start, end)
             squares = np.square(terms[own].reshape(-1, len(chosen)) @ terms[later].reshape(-1, len(chosen)).T)
             if degree > 1:
                 squares = squares.reshape(-1, degree, end - own.start, degree).sum(axis=(1, 3))
-            hits = squares > (critical[np.outer(counts[own], counts[later])] if degree > 1 else critical[1])
+            squares /= critical[np.outer(counts[own], counts[later])] if degree > 1 else critical[1]
+            hits = squares > 1
             hits &= layout.latent_of[own, None] < layout.latent_of[later]
             for row in np.flatnonzero(hits.sum(axis=1) > _MOST_NEIGHBOURS):
                 hits[row] &= (

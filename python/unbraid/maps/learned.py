@@ -15,6 +15,7 @@ from unbraid.maps.layout import Layout
 MEMBERS = 3  # each is fitted without one fold of the rows, and serves that fold
 FEWEST_UNITS = 30
 _MOST_COORDINATES = 400
+_BEYOND_CHANCE = 1.4  # times the critical value
 
 
 def curved_blocks(backbone: Backbone, fits: Callable[[Indices], bool], kind: str) -> list[Indices]:
@@ -33,7 +34,13 @@ def curved_blocks(backbone: Backbone, fits: Callable[[Indices], bool], kind: str
         backbone.standardised(layout), layout, data, degree=4 if layout.width <= 1000 else 2
     )
     widest = None if backbone.dense else backbone.widest_block
-    blocks = [block for block in connected_blocks(edges, layout, widest) if len(block) > 1]
+    blocks = connected_blocks(edges, layout, widest)
+    if unfit := [
+        block for block in blocks if not fits(block)
+    ]:  # one chance edge may be all that joins two blocks
+        in_unfit = np.isin(layout.columns[edges.first], np.concatenate(unfit))
+        blocks = connected_blocks(edges.above(np.where(in_unfit, _BEYOND_CHANCE, 0)), layout, widest)
+    blocks = [block for block in blocks if len(block) > 1]
     strengths = _left_by_whitening(blocks, backbone) if blocks else np.zeros(0)
 
     chosen, refused, room = [], [], _MOST_COORDINATES

@@ -128,7 +128,9 @@ class Estimator(Model):
         is_booster = self.libraries & {"xgboost", "lightgbm"} or self.name.startswith("HistGradientBoosting")
         if is_booster and not self.steps and pipelines.text_columns(X):
             flags = [name for name in fresh.get_params() if name.endswith("enable_categorical")]
-            fresh = make_pipeline(pipelines.TextAsCategories(), fresh.set_params(**dict.fromkeys(flags, True)))
+            fresh = make_pipeline(
+                pipelines.TextAsCategories(), fresh.set_params(**dict.fromkeys(flags, True))
+            )
         labels = None
         if "xgboost" in self.libraries and self.task == "risk":
             y = np.where(y["event"], y["time"], -y["time"])

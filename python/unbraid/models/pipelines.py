@@ -100,7 +100,11 @@ def first_opaque(steps: list[Any]) -> Any:
 
 
 def _is_plain(step: Any) -> bool:
-    if step is None or isinstance(step, str | TextAsCategories) or (_is(step, "FunctionTransformer") and step.func is None):
+    if (
+        step is None
+        or isinstance(step, str | TextAsCategories)
+        or (_is(step, "FunctionTransformer") and step.func is None)
+    ):
         return True
     if type(step).__module__.startswith("sklearn.feature_selection"):
         return True

@@ -33,14 +33,21 @@ def read(model: Any) -> Structure:
 
 
 def is_forest(model: Any) -> bool:
-    forests = ("RandomForestRegressor", "RandomForestClassifier", "ExtraTreesRegressor", "ExtraTreesClassifier")
+    forests = (
+        "RandomForestRegressor",
+        "RandomForestClassifier",
+        "ExtraTreesRegressor",
+        "ExtraTreesClassifier",
+    )
     return type(model).__module__.startswith("sklearn.") and type(model).__name__ in forests
 
 
 def forest_predictions(forest: Any, X: Any) -> Floats:
     """The forest's own checks and trees, without the dispatch that takes longer than explaining it does."""
     rows = forest._validate_X_predict(X)
-    mean = np.mean([tree.tree_.predict(rows) for tree in forest.estimators_], axis=0).reshape(rows.shape[0], -1)
+    mean = np.mean([tree.tree_.predict(rows) for tree in forest.estimators_], axis=0).reshape(
+        rows.shape[0], -1
+    )
     return mean[:, 1] if hasattr(forest, "classes_") and mean.shape[1] == 2 else mean
 
 

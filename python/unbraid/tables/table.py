@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unbraid.arrays import Flags, Floats, Indices, generator, row_hashes, runs
+from unbraid.limits import check_memory, map_row_limit
 from unbraid.perturbation import ColumnRules
 from unbraid.tables.columns import Survey, infer_rules, stated_types
 from unbraid.tables.containers import Container, open_container
@@ -15,11 +16,6 @@ from unbraid.tables.containers import Container, open_container
 FEWEST_ROWS = 10
 MOST_COLUMNS = 200_000
 _BLOCK_CELLS = 1 << 21
-
-
-def map_row_limit(columns: int) -> int:
-    """More rows than this add time and memory, but next to no precision, to a map."""
-    return max(5_000, min(100_000, 20_000_000 // columns))
 
 
 @dataclass(frozen=True)
@@ -78,6 +74,7 @@ def read_table(
     names = container.names
     if not 0 < len(names) <= MOST_COLUMNS:
         raise ValueError(f"X has {len(names):,} columns; from 1 to {MOST_COLUMNS:,} are supported")
+    check_memory(len(container), len(names))
     if len(set(names)) < len(names):
         raise ValueError(f"X has more than one column named {pd.Index(names).value_counts().index[0]!r}")
 

@@ -1,1 +1,1 @@
-"""The flow map. Only `field`, `solver`, `training` and `part` import torch."""
+"""The flow map. `fitted` and `bundles` import no torch, so Gaussian data never waits for it."""

@@ -15,35 +15,38 @@ def initial_parameters(networks: int, width: int, hidden: int, rng: torch.Genera
     def uniform(*shape: int, spread: float) -> Tensor:
         return (2 * torch.rand(networks, *shape, generator=rng) - 1) * spread
 
-    parameters = {}
+    parameters = {"time": uniform(hidden, 1, spread=2.0)}
     for layer, inputs in enumerate([width] + [hidden] * (LAYERS - 2)):
-        parameters[f"weight{layer}"] = uniform(inputs, hidden, spread=(4 / inputs) ** 0.5)
-        parameters[f"bias{layer}"] = uniform(2, hidden, spread=1.0)  # at t = 0, and its change by t = 1
-    parameters[f"weight{LAYERS - 1}"] = torch.zeros(networks, hidden, width)
-    parameters[f"bias{LAYERS - 1}"] = torch.zeros(networks, 2, width)
+        parameters[f"weight{layer}"] = uniform(hidden, inputs, spread=(4 / inputs) ** 0.5)
+        parameters[f"bias{layer}"] = uniform(hidden, 1, spread=1.0)
+    parameters[f"weight{LAYERS - 1}"] = torch.zeros(networks, width, hidden)
+    parameters[f"bias{LAYERS - 1}"] = torch.zeros(networks, width, 1)
     return parameters
 
 
 class Field:
-    """Points are networks x points x coordinates."""
+    """Points are networks x coordinates x points: with so few coordinates, only the last axis vectorises."""
 
     def __init__(self, parameters: dict[str, Tensor]) -> None:
+        self.time = parameters["time"]
         self.layers = [(parameters[f"weight{layer}"], parameters[f"bias{layer}"]) for layer in range(LAYERS)]
 
     def __call__(
         self, time: float | Tensor, points: Tensor, tangents: Tensor | None = None
     ) -> tuple[Tensor, Tensor | None]:
-        """The velocity, and its derivative along `tangents` by forward-mode differentiation."""
-        for layer, (weight, bias) in enumerate(self.layers):
-            if layer:
-                if tangents is not None:
-                    tangents = torch.ops.aten.silu_backward(tangents, points)
-                points = silu(points)
-            if isinstance(time, Tensor):  # one time for each point
-                offset = torch.stack([torch.ones_like(time), time], dim=1) @ bias
-            else:
-                offset = bias[:, :1] + time * bias[:, 1:]
-            points = torch.baddbmm(offset, points, weight)
+        """The velocity, and its derivative along `tangents` by forward-mode differentiation.
+
+        `time` is one number, or one for each point.
+        """
+        weight, bias = self.layers[0]
+        inputs = torch.cat(
+            [points, torch.ones_like(points[:, :1]), torch.zeros_like(points[:, :1]) + (time - 0.5)], dim=1
+        )
+        values = torch.bmm(torch.cat([weight, bias, self.time], dim=2), inputs)
+        if tangents is not None:
+            tangents = torch.bmm(weight, tangents)
+        for weight, bias in self.layers[1:]:
             if tangents is not None:
-                tangents = torch.bmm(tangents, weight)
-        return points, tangents
+                tangents = torch.bmm(weight, torch.ops.aten.silu_backward(tangents, values))
+            values = torch.bmm(weight, silu(values)).add_(bias)
+        return values, tangents

@@ -52,7 +52,9 @@ class FlowMap:
             whitened = [whitening.encode(data.rows, data.threads) for whitening in whitenings]
             for number, bundle in enumerate(bundles_of(whitenings[0].layout)):
                 rows, seed = [bundle.gather(each) for each in whitened], seed_for(data.seed, "flow", number)
-                networks.append(train(rows, data.rows.weights, folds, bundle.live, seed, device))
+                networks.append(
+                    train(rows, data.rows.weights, folds, bundle.live, seed, device, data.threads)
+                )
         listed = tuple(tuple(block.tolist()) for block in blocks)
         fingerprints = row_hashes(data.rows.cells) if blocks else np.zeros(0, np.uint64)
         widths, notes = _widths(data, listed), tuple(backbone.notes)

@@ -9,6 +9,7 @@ from unbraid.maps.base import Part, Rows
 from unbraid.maps.flow.bundles import Bundle, bundles_of
 from unbraid.maps.flow.field import Field
 from unbraid.maps.flow.solver import integrate, steps_needed
+from unbraid.maps.flow.threads import on_threads
 from unbraid.maps.gaussian import GaussianPart
 from unbraid.maps.learned import Sensitivities
 from unbraid.perturbation import ColumnRules, Form, Perturbation
@@ -26,26 +27,30 @@ class _Flows:
         for root, block, live in zip(self.roots, bundle.blocks, bundle.live, strict=True):
             root[np.ix_(live, live)] = whitening.layout.block(whitening.root, block)
         rng = np.random.default_rng(seed_for(whitening.data.seed, "solver"))
-        self.steps = steps_needed(
-            self.field, self.tensor(rng.standard_normal((256, self.roots.shape[1])) * bundle.live[:, None])
-        )
+        noise = self.tensor(rng.standard_normal((self.roots.shape[1], 256)) * bundle.live[..., None])
+        (self.steps,) = on_threads(lambda points: steps_needed(self.field, points), [noise], 1)
         # On a processor, the hidden layers of a chunk should stay in cache.
-        hidden = self.field.layers[0][0].shape[2]
-        self.chunk = max(64, (1 << (18 if device == "cpu" else 25)) // (hidden * len(bundle.blocks)))
+        hidden = self.field.layers[0][0].shape[1]
+        self.chunk = max(64, (1 << (17 if device == "cpu" else 25)) // (hidden * len(bundle.blocks)))
 
     def tensor(self, values: np.ndarray) -> Tensor:
         return torch.tensor(values, dtype=torch.float32, device=self.device)
 
-    def solve(self, points: np.ndarray, tangents: np.ndarray | None, decoding: bool) -> list[np.ndarray]:
+    def solve(
+        self, points: np.ndarray, tangents: np.ndarray | None, decoding: bool, threads: int
+    ) -> list[np.ndarray]:
         """The points, and any tangents, carried to the other end. Both are blocks x ... x coordinates."""
         given = [self.tensor(each).flatten(1, -2) for each in (points, tangents) if each is not None]
-        for run in runs(given[0].shape[1], self.chunk):
-            start = [each[:, run].contiguous() for each in given]
+
+        def solve_chunk(run: slice) -> None:
+            start = [each[:, run].mT.contiguous() for each in given]
             end = integrate(
                 self.field, start[0], start[1] if len(start) > 1 else None, 1 - decoding, decoding, self.steps
             )
             for each, solved in zip(given, end, strict=False):
-                each[:, run] = solved
+                each[:, run] = torch.transpose(solved, 1, 2)
+
+        on_threads(solve_chunk, list(runs(given[0].shape[1], self.chunk)), threads)
         return [each.cpu().numpy().reshape(points.shape) for each in given]
 
 
@@ -63,17 +68,19 @@ class FlowPart(Part):
         bundles = zip(bundles_of(self.layout), networks, strict=True)
         self.flows = [_Flows(bundle, parameters, whitening, device) for bundle, parameters in bundles]
 
-    def _carry(self, values: Floats, decoding: bool) -> Floats:
+    def _carry(self, values: Floats, decoding: bool, threads: int) -> Floats:
         carried = np.empty_like(values)
         for flows in self.flows:
-            flows.bundle.scatter(flows.solve(flows.bundle.gather(values), None, decoding)[0], carried)
+            flows.bundle.scatter(
+                flows.solve(flows.bundle.gather(values), None, decoding, threads)[0], carried
+            )
         return carried
 
     def encode(self, rows: Rows, threads: int) -> Floats:
-        return self._carry(self.whitening.encode(rows, threads), decoding=False)
+        return self._carry(self.whitening.encode(rows, threads), False, threads)
 
     def decode(self, rows: Rows, latents: Floats, threads: int) -> Floats:
-        return self.whitening.decode(rows, self._carry(latents, decoding=True), threads)
+        return self.whitening.decode(rows, self._carry(latents, True, threads), threads)
 
     def numbers_per_draw(self) -> int:
         return len(self.pairs.latent)
@@ -88,7 +95,7 @@ class FlowPart(Part):
         )
         block_of_pair = layout.block_of[pairs.latent]
         for flows in self.flows:
-            change, slopes = self._counterfactuals(flows, latents, steps)
+            change, slopes = self._counterfactuals(flows, latents, steps, threads)
             here = np.flatnonzero(np.isin(block_of_pair, flows.bundle.blocks))
             first = layout.block_starts[block_of_pair[here]]
             block = np.searchsorted(flows.bundle.blocks, block_of_pair[here])
@@ -113,7 +120,7 @@ class FlowPart(Part):
         )
 
     def _counterfactuals(
-        self, flows: _Flows, latents: Floats, steps: Floats
+        self, flows: _Flows, latents: Floats, steps: Floats, threads: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Standardised changes and their derivatives in the latent: blocks x rows x latents x draws x coordinates."""
         bundle = flows.bundle
@@ -123,10 +130,10 @@ class FlowPart(Part):
         tangents = moved + 1e-6 * moves.astype(np.float32)
         tangents /= np.maximum(np.linalg.norm(tangents, axis=-1, keepdims=True), 1e-20)
         decoded, slopes = flows.solve(
-            own.astype(np.float32)[:, :, None, None] + moved, tangents, decoding=True
+            own.astype(np.float32)[:, :, None, None] + moved, tangents, True, threads
         )
         # Subtracting the row's own decoding cancels the solver's error where the step is small.
-        decoded -= flows.solve(own, None, decoding=True)[0][:, :, None, None]
+        decoded -= flows.solve(own, None, True, threads)[0][:, :, None, None]
         flat = len(decoded), -1, decoded.shape[-1]
         return (decoded.reshape(flat) @ flows.roots).reshape(decoded.shape), (
             slopes.reshape(flat) @ flows.roots

@@ -1,95 +1,121 @@
 """Flow matching for many networks at once, each with its own early stopping."""
 
 import math
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from unbraid.arrays import runs, seed_for
 from unbraid.maps.flow.field import Field, initial_parameters
+from unbraid.maps.flow.threads import on_threads
 
-_BATCH = 192
-_CHECK_EVERY = 25
-_PATIENCE = 6  # checks
-_VALIDATION_POINTS = 2048
+_BATCH = 128
+_ROUND = 50  # steps between checks on the held-out rows
+_PATIENCE = 4  # rounds
+_VALIDATION_POINTS = 1024
+_SHARD_UNITS = 1024  # hidden units trained together: enough to outweigh Python's share of a step
 
 
-def _losses(field: Field, data: Tensor, noise: Tensor, time: Tensor) -> Tensor:
-    """Each network's mean squared error against the velocity of the paths from `noise` to `data`."""
-    cos, sin = torch.cos(time * math.pi / 2)[:, None], torch.sin(time * math.pi / 2)[:, None]
-    velocity = field(time, cos * noise + sin * data)[0]
-    return (velocity - math.pi / 2 * (cos * data - sin * noise)).square().mean(dim=(1, 2))
+def _losses(field: Field, points: Tensor, time: Tensor, velocities: Tensor) -> Tensor:
+    return (field(time, points)[0] - velocities).square().mean(dim=(1, 2))
 
 
 class _Paths:
-    """Draws the ends of paths. Every member's networks get rows of their own; padding stays zero."""
+    """Points on the paths from noise to each network's own rows. Padding stays zero."""
 
-    def __init__(self, rows: list[Tensor], weights: list[Tensor], live: Tensor, rng: torch.Generator) -> None:
+    def __init__(self, rows: Tensor, weights: np.ndarray, live: Tensor, rng: torch.Generator) -> None:
         self.rows, self.live, self.rng = rows, live, rng
-        self.cumulative = [(each.cumsum(0) / each.sum()).cpu() for each in weights]
+        self.cumulative = torch.tensor(np.cumsum(weights, axis=1) / weights.sum(axis=1, keepdims=True))
 
-    def draw(self, count: int) -> tuple[Tensor, Tensor, Tensor]:
-        """Noise and times come from the processor's generator, so that every device sees the same ones."""
-        half, device = count // 2, self.live.device
-        strata = (torch.arange(half) + torch.rand(half, generator=self.rng)) / half
-        chosen = [
-            torch.searchsorted(cumulative[:-1], strata.double()).to(device) for cumulative in self.cumulative
-        ]
-        data = torch.cat([rows[:, at] for rows, at in zip(self.rows, chosen, strict=True)])
-        noise = torch.randn(half, self.live.shape[2], generator=self.rng).to(device) * self.live
-        time = strata[torch.randperm(half, generator=self.rng)].to(device)
+    def draw(self, batches: int, count: int) -> list[tuple[Tensor, Tensor, Tensor]]:
+        """Batches of points, times and velocities. They are drawn on the processor, whatever the device."""
+        (networks, width, _), half, device = self.rows.shape, count // 2, self.rows.device
+        strata = (
+            torch.arange(half) + torch.rand(batches, half, generator=self.rng, dtype=torch.float64)
+        ) / half
+        chosen = torch.searchsorted(self.cumulative, strata.ravel().repeat(networks, 1), right=True).to(
+            device
+        )
+        data = self.rows.gather(2, chosen.clamp_(max=self.rows.shape[2] - 1)[:, None].expand(-1, width, -1))
+        data = data.unflatten(2, (batches, half)).movedim(2, 0).repeat(1, 1, 1, 2)
         # Each noise comes with its opposite, which cancels much of the gradient's variance.
-        return data.repeat(1, 2, 1), torch.cat([noise, -noise], dim=1), time.repeat(2)
+        noise = torch.randn(batches, 1, width, half, generator=self.rng).to(device) * self.live
+        noise = torch.cat([noise, -noise], dim=3)
+        order = torch.rand(batches, half, generator=self.rng).argsort(dim=1)
+        time = strata.gather(1, order).float().repeat(1, 2)[:, None, None].to(device)
+        cos, sin = torch.cos(time * math.pi / 2), torch.sin(time * math.pi / 2)
+        return list(
+            zip(cos * noise + sin * data, time, math.pi / 2 * (cos * data - sin * noise), strict=True)
+        )
+
+
+class _Shard:
+    """Networks that train together. Each keeps its best state, which is the zero field if nothing helped."""
+
+    def __init__(
+        self, rows: Tensor, weights: np.ndarray, held_out: np.ndarray, live: Tensor, hidden: int, seed: int
+    ) -> None:
+        rng = torch.Generator().manual_seed(seed)
+        self.training = _Paths(rows, weights * ~held_out, live, rng)
+        (self.validation,) = _Paths(rows, weights * held_out, live, rng).draw(1, _VALIDATION_POINTS)
+        initial = initial_parameters(*rows.shape[:2], hidden, rng)
+        self.shapes = {name: value.shape[1:] for name, value in initial.items()}
+        # One row of numbers for each network, so that a step updates a single tensor.
+        self.state = torch.cat([value.flatten(1) for value in initial.values()], dim=1).to(rows.device)
+        self.average, self.best = self.state.clone(), self.state.clone()
+        self.optimiser = torch.optim.Adam([self.state.requires_grad_()], betas=(0.9, 0.99))
+        self.rate, self.stale = 0.8 / hidden, 0
+        self.lowest = _losses(Field(self.parameters(self.best)), *self.validation)
+
+    def parameters(self, state: Tensor) -> dict[str, Tensor]:
+        pieces = state.split([shape.numel() for shape in self.shapes.values()], dim=1)
+        return {
+            name: piece.unflatten(1, shape)
+            for (name, shape), piece in zip(self.shapes.items(), pieces, strict=True)
+        }
+
+    def run_round(self, first: int, steps: int) -> None:
+        for step, batch in enumerate(self.training.draw(_ROUND, _BATCH), first):
+            self.optimiser.param_groups[0]["lr"] = self.rate * min((step + 1) / 10, 1.05 - step / steps)
+            self.state.grad = None
+            with torch.enable_grad():
+                _losses(Field(self.parameters(self.state)), *batch).sum().backward()
+            self.optimiser.step()
+            self.average.lerp_(self.state.detach(), max(0.04, 4 / (step + 4)))
+        losses = _losses(Field(self.parameters(self.average)), *self.validation)
+        better = losses < self.lowest
+        self.lowest[better], self.best[better] = losses[better], self.average[better]
+        self.stale = 0 if better.any() else self.stale + 1
 
 
 def train(
-    rows: list[np.ndarray], weights: np.ndarray, folds: np.ndarray, live: np.ndarray, seed: int, device: str
+    rows: list[np.ndarray],
+    weights: np.ndarray,
+    folds: np.ndarray,
+    live: np.ndarray,
+    seed: int,
+    device: str,
+    threads: int,
 ) -> dict[str, np.ndarray]:
     """Parameters, members x blocks x ..., for whitened `rows` (for each member, blocks x rows x coordinates).
 
-    A member trains on the other folds. Each of its networks keeps the state that did best on its own fold, which
-    is the zero field if learning never helped.
+    A member trains on the other folds, and its own fold decides when to stop.
     """
     members, (blocks, width) = len(rows), live.shape
     hidden, steps = (32, 400) if width <= 3 else (64, 800) if width <= 12 else (128, 1500)
-    rng = torch.Generator().manual_seed(seed)
-    mask = torch.tensor(np.tile(live, (members, 1))[:, None], dtype=torch.float32, device=device)
+    data = torch.tensor(np.concatenate(rows).transpose(0, 2, 1), dtype=torch.float32, device=device)
+    mask = torch.tensor(np.tile(live, (members, 1))[..., None], dtype=torch.float32, device=device)
+    held_out = folds == np.repeat(np.arange(members), blocks)[:, None]
+    count = -(-len(data) * hidden // _SHARD_UNITS) if device == "cpu" else 1
 
-    def paths(held_out: bool) -> _Paths:
-        chosen = [(folds == member) == held_out for member in range(members)]
-        data = [
-            torch.tensor(own[:, at], dtype=torch.float32, device=device)
-            for own, at in zip(rows, chosen, strict=True)
-        ]
-        return _Paths(data, [torch.tensor(weights[at]) for at in chosen], mask, rng)
+    def start(run: slice) -> _Shard:
+        return _Shard(data[run], weights, held_out[run], mask[run], hidden, seed_for(seed, run.start))
 
-    training, validation = paths(False), paths(True).draw(_VALIDATION_POINTS)
-    parameters = {
-        name: value.to(device)
-        for name, value in initial_parameters(members * blocks, width, hidden, rng).items()
-    }
-    average, best = ({name: value.clone() for name, value in parameters.items()} for _ in range(2))
-    optimiser = torch.optim.Adam([value.requires_grad_() for value in parameters.values()], betas=(0.9, 0.99))
-    lowest, stale = _losses(Field(best), *validation), 0
-
-    for step in range(steps):
-        optimiser.param_groups[0]["lr"] = 0.8 / hidden * min((step + 1) / 10, 1.05 - step / steps)
-        with torch.enable_grad():
-            optimiser.zero_grad()
-            _losses(Field(parameters), *training.draw(_BATCH)).sum().backward()
-        optimiser.step()
-        with torch.no_grad():
-            for name, value in average.items():
-                value.lerp_(parameters[name], max(0.04, 4 / (step + 4)))
-            if (step + 1) % _CHECK_EVERY:
-                continue
-            losses = _losses(Field(average), *validation)
-            better = losses < lowest
-            lowest, stale = torch.where(better, losses, lowest), 0 if better.any() else stale + 1
-            for name, value in best.items():
-                value[better] = average[name][better]
-        if stale == _PATIENCE:
-            break
-    return {
-        name: value.cpu().numpy().reshape(members, blocks, *value.shape[1:]) for name, value in best.items()
-    }
+    shards = on_threads(start, list(runs(len(data), -(-len(data) // count))), threads)
+    for first in range(0, steps, _ROUND):
+        if learning := [shard for shard in shards if shard.stale < _PATIENCE]:
+            on_threads(partial(_Shard.run_round, first=first, steps=steps), learning, threads)
+    best = shards[0].parameters(torch.cat([shard.best for shard in shards]).cpu())
+    return {name: value.unflatten(0, (members, blocks)).contiguous().numpy() for name, value in best.items()}

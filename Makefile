@@ -1,0 +1,55 @@
+# Every target sets up what it needs in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+CPP := $(wildcard cpp/*.?pp cpp/bindings/*.?pp)
+# Unpinned, torch resolves to a CUDA build of several GB.
+TORCH ?= torch==2.13.0
+INSTALL := $(BIN)/pip install --quiet --editable
+
+.PHONY: demo test lint bench sanitize format clean
+
+demo: .venv/built
+	mkdir -p demo-output
+	$(BIN)/python -c "from sklearn.datasets import load_breast_cancer as load; \
+	load(as_frame=True).frame.rename(columns={'target': 'benign'}).to_csv('demo-output/breast_cancer.csv', index=False)"
+	$(BIN)/unbraid explain demo-output/breast_cancer.csv --target benign --out demo-output
+
+test: lint
+	$(BIN)/pytest
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run --Werror $(CPP)
+
+bench: .venv/peers
+	$(BIN)/python benchmarks/speed.py
+
+sanitize: .venv/tools
+	tests/sanitize.sh $(BIN)/python
+
+format: .venv/tools
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(CPP)
+
+clean:
+	rm -rf .venv build demo-output
+
+.venv/pyvenv.cfg:
+	$(PYTHON) -m venv .venv
+
+.venv/built: pyproject.toml CMakeLists.txt $(CPP) | .venv/pyvenv.cfg
+	@echo "Compiling the core and installing into .venv; the first time takes a few minutes."
+	$(INSTALL) .
+	touch $@
+
+.venv/tools: pyproject.toml CMakeLists.txt $(CPP) | .venv/pyvenv.cfg
+	$(BIN)/pip install --quiet '$(TORCH)'
+	$(INSTALL) '.[flow,dask,test,lint]' --config-settings=cmake.define.UNBRAID_WERROR=ON
+	touch $@ .venv/built
+
+.venv/peers: | .venv/tools
+	$(BIN)/pip install --quiet -r benchmarks/requirements.txt
+	touch $@

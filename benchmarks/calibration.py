@@ -1,0 +1,137 @@
+"""Coverage, type-I error and power, with their simulation error: `python benchmarks/calibration.py [STUDY ...]`.
+
+Coverage is that of 95% intervals, over the features whose importance is above zero. Tests are one-sided at 5%.
+"""
+
+import argparse
+
+import numpy as np
+import pandas as pd
+from common import print_header, print_row, rate, replicate
+from scenarios import LIVE, SCENARIOS, SHAPES
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import LinearRegression
+
+from unbraid import ConditionalExplainer, LOCOExplainer, OTExplainer
+from unbraid.datasets import linear_blocks, paper_design
+
+
+def judged(result, truth):
+    table = result.conf_int()
+    live, null = table[: len(truth)], table[len(truth) :]
+    return (
+        ((live.ci_lower <= truth) & (truth <= live.ci_upper)).mean(),
+        null.reject_null.mean(),
+        live.reject_null.mean(),
+    )
+
+
+def known_run(seed, name, shape, truth):
+    scenario = SCENARIOS[name]
+    X, y, keywords = scenario.sample(np.random.default_rng(seed), 500, shape)
+    explainer = OTExplainer(scenario.model, cv="prefit", random_state=seed, n_jobs=1, **scenario.options)
+    return judged(explainer(X, y, **keywords), truth)
+
+
+def mixed_table(seed, n):
+    """Two copies of a measurement with gaps, a flag, a count, a factor and a grade. The first copy matters."""
+    rng = np.random.default_rng(seed)
+    latent = linear_blocks(n, 10, rho=0.6, random_state=rng).X
+    columns = {}
+    for copy, block in zip("ab", (latent[:, :5].T, latent[:, 5:].T), strict=True):
+        columns |= {
+            f"{copy} level": np.where(rng.random(n) < 0.15, np.nan, block[0]),
+            f"{copy} flag": block[1] > 0.5,
+            f"{copy} count": np.digitize(block[2], [-1, 0, 0.7, 1.3]),
+            f"{copy} site": pd.Categorical.from_codes(np.digitize(block[3], [-0.4, 0.6]), list("qrp")),
+            f"{copy} grade": pd.Categorical.from_codes(
+                np.digitize(block[4], [-0.5, 0.8]), list("xyz"), ordered=True
+            ),
+        }
+    table = pd.DataFrame(columns)
+    return table, mixed_model(table) + rng.standard_normal(n)
+
+
+def mixed_model(table):
+    return table["a level"].fillna(0) + table["a flag"] + 0.3 * table["a count"] + (table["a site"] == "r")
+
+
+def mixed_run(seed, truth):
+    return judged(
+        OTExplainer(mixed_model, cv="prefit", random_state=seed, n_jobs=1)(*mixed_table(seed, 500)), truth
+    )
+
+
+def least_squares_run(seed):
+    study = linear_blocks(random_state=seed)
+    result = OTExplainer(LinearRegression(), method="scpi", random_state=seed, n_jobs=1)(study.X, study.y)
+    return judged(result, study.importance[:LIVE])
+
+
+def known(runs=400):
+    """n = 500 throughout."""
+    print_header("Outcome", "Features", "Coverage", "Type-I error", "Power")
+    for name, scenario in SCENARIOS.items():
+        for shape in SHAPES:
+            print_row(
+                name, shape, *map(rate, replicate(known_run, runs, name, shape, scenario.truth(shape)).T)
+            )
+    # Snapping has no closed form, so this truth is the package's own answer on 300,000 rows.
+    truth = OTExplainer(mixed_model, cv="prefit")(*mixed_table(2**20, 300_000)).phi_X[:LIVE]
+    print_row("linear", "mixed types, gaps", *map(rate, replicate(mixed_run, runs, truth).T))
+    print_row(
+        "cross-fitted least squares, SCPI", "Gaussian", *map(rate, replicate(least_squares_run, runs).T)
+    )
+
+
+def forest_run(seed, n, rho, pure_noise):
+    study = paper_design(n, rho, random_state=seed)
+    y, nulls = (study.y - study.model(study.X), np.arange(50)) if pure_noise else (study.y, study.nulls)
+    result = OTExplainer(RandomForestRegressor(100, min_samples_leaf=5), random_state=seed, n_jobs=1)(
+        study.X, y
+    )
+    plain, holm, bh = (
+        result.conf_int(multitest_method=each).reject_null.to_numpy() for each in (None, "holm", "fdr_bh")
+    )
+    group = result.conf_int(groups={"nulls": study.nulls}).reject_null.item()
+    return (
+        plain[study.active].mean(),
+        plain[nulls].mean(),
+        holm[nulls].any(),
+        bh[nulls].sum() / max(bh.sum(), 1),
+        group,
+    )
+
+
+def forest(runs=100):
+    """The paper's design with a cross-fitted forest; benchmarks/paper.py has the whole grid."""
+    print_header("n", "rho", "Outcome", "Power", "Type-I error", "Holm FWER", "BH FDR", "Null group rejected")
+    for n, rho, pure_noise in ((200, 0.8, False), (200, 0.4, False), (200, 0.8, True)):
+        power, *rest = map(rate, replicate(forest_run, runs, n, rho, pure_noise).T)
+        print_row(n, rho, *(("pure noise", "") if pure_noise else ("signal", power)), *rest)
+
+
+def conditional_run(seed, kind, options):
+    study = linear_blocks(random_state=seed)
+    variance = 0.2 * (1 + 4 * 0.8) / (1 + 3 * 0.8)  # of one feature, given the other four in its block
+    result = kind(LinearRegression(), random_state=seed, n_jobs=1, **options)(study.X, study.y)
+    return judged(result, variance * np.array([1, 0.25]))
+
+
+def conditional(runs=200):
+    print_header("Cross-fitted least squares", "Coverage", "Type-I error", "Power")
+    methods = {
+        "CPI": (ConditionalExplainer, {}),
+        "SCPI": (ConditionalExplainer, {"method": "scpi"}),
+        "LOCO": (LOCOExplainer, {}),
+    }
+    for name, method in methods.items():
+        print_row(name, *map(rate, replicate(conditional_run, runs, *method).T))
+
+
+if __name__ == "__main__":
+    studies = {study.__name__: study for study in (known, forest, conditional)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("studies", nargs="*", help=", ".join(studies))
+    for name in parser.parse_args().studies or studies:
+        studies[name]()
