@@ -3,7 +3,7 @@
 from typing import Any
 
 from unbraid.models import statsmodels, torch
-from unbraid.models.base import Function, Model
+from unbraid.models.base import Function, Model, library_of
 from unbraid.models.estimators import adapt_estimator
 
 __all__ = ["Model", "adapt"]
@@ -16,6 +16,10 @@ def adapt(model: Any) -> Model:
     """Wraps an estimator, a fitted model, one of their bound prediction methods, or a function."""
     if isinstance(model, Model):
         return model
+    if "rpy2" in library_of(model):
+        from unbraid.r.host import r_model
+
+        return r_model(model)
     if isinstance(model, type):
         raise TypeError(f"model is the class {model.__name__}; pass an instance, such as {model.__name__}()")
     owner, method = model, None

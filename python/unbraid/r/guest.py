@@ -1,0 +1,136 @@
+"""Python as R's guest: the one function that the R package calls through reticulate."""
+
+import difflib
+import warnings
+from collections.abc import Callable
+from dataclasses import fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import unbraid
+from unbraid import losses
+from unbraid.r import wire
+from unbraid.r.link import Link, RError
+from unbraid.r.model import RModel, sendable_outcome
+from unbraid.r.record import as_record, as_table, from_record
+from unbraid.r.wording import BASELINES, MAPS, in_r_terms
+
+_SET_BY_R = ("model", "data", "loss", "map")
+_INFERENCE_OPTIONS = (
+    *("alpha", "target", "alternative", "margin", "groups", "features", "multitest_method"),
+    *("simultaneous", "threshold_null", "var_floor_c"),
+)
+
+
+def answer(message: bytearray, server: Callable[[bytearray], Any] | None = None) -> bytearray:
+    """Runs one request. Errors, warnings and interrupts go back as data, for R to signal in its own way."""
+    reply: dict[str, Any]
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        try:
+            request = wire.loads(message)
+            action = _ACTIONS[request.pop("action")[0]]
+            reply = {"value": action(**request) if server is None else action(Link(server), **request)}
+        except KeyboardInterrupt:
+            reply = {"interrupted": True}
+        except RError as error:
+            reply = {"error": str(error), "from_r": True}
+        except Exception as error:
+            expected = isinstance(error, ValueError | TypeError | ImportError)
+            reply = {"error": in_r_terms(str(error)) if expected else f"{type(error).__name__}: {error}"}
+    reply["warnings"] = wire.strings(dict.fromkeys(str(warning.message) for warning in caught))
+    return wire.dumps(reply)
+
+
+def _explain(
+    link: Link,
+    *,
+    explainer: Any,
+    rows: pd.DataFrame,
+    background: pd.DataFrame | None,
+    y: Any,
+    sample_weight: Any,
+    clusters: Any,
+    folds: Any,
+    loss: Any,
+    diagnostics: Any,
+    options: Any,
+) -> wire.Attributed:
+    kind = getattr(unbraid, (MAPS | BASELINES)[explainer[0]])
+    options = _checked(options, [field.name for field in fields(kind) if field.name not in _SET_BY_R])
+    if explainer[0] == "loco":
+        options["n_jobs"] = 1  # it would spread the refits over threads, and R has one
+    if folds is not None:
+        options["cv"] = [(folds != fold, folds == fold) for fold in np.unique(folds)]
+    if isinstance(y, dict):
+        y = (y["time"], y["event"])
+    explain = kind(RModel.served_by(link), background, loss=_loss(link, wire.plain(loss)), **options)
+    result = explain(rows, y, sample_weight=sample_weight, clusters=clusters)
+    return as_record(result, wire.plain(diagnostics))
+
+
+def _loss(link: Link, loss: Any) -> Any:
+    if not isinstance(loss, dict):
+        return loss
+    if loss["kind"] != "function":
+        return getattr(losses, loss["kind"])(loss["parameter"])
+
+    def custom(y: np.ndarray, prediction: np.ndarray) -> np.ndarray:
+        return link.ask("loss", y=sendable_outcome(y), prediction=prediction)
+
+    return custom
+
+
+def _checked(options: Any, valid: Any) -> dict[str, Any]:
+    """An empty R list has no names, so it arrives as a list."""
+    for name in options:
+        if name not in valid:
+            close = difflib.get_close_matches(name, valid, 1)
+            hint = f"did you mean {close[0]!r}?" if close else f"the options here are {', '.join(valid)}"
+            raise TypeError(f"unknown option {name!r}; {hint}")
+    return wire.plain(dict(options))
+
+
+def _intervals(result: Any, options: Any) -> pd.DataFrame:
+    return as_table(from_record(result).conf_int(**_checked(options, _INFERENCE_OPTIONS)))
+
+
+def _summary(result: Any, options: Any, max_rows: Any) -> dict[str, Any]:
+    restored, options = from_record(result), _checked(options, _INFERENCE_OPTIONS)
+    report = restored.summary(max_rows=wire.plain(max_rows), **options)
+    heading, table, *paragraphs = report.split("\n\n")
+    return {
+        "table": as_table(restored.conf_int(**options)),
+        "heading": in_r_terms(heading),
+        "ranking": table,
+        "paragraphs": wire.strings(in_r_terms(paragraph.replace("\n", " ")) for paragraph in paragraphs),
+    }
+
+
+def _covariance(result: Any, options: Any) -> wire.Attributed:
+    covariance = from_record(result).cov(**_checked(options, ("target", "groups", "features")))
+    names = wire.strings(covariance.index)
+    return wire.Attributed(covariance.to_numpy(), {"dimnames": [names, names]})
+
+
+def _contrast(result: Any, first: Any, second: Any, options: Any) -> pd.DataFrame:
+    options = _checked(options, ("alpha", "target", "alternative", "margin"))
+    return as_table(from_record(result).contrast(list(first), list(second), **options))
+
+
+def _compare(results: dict[str, Any], options: Any) -> dict[str, pd.DataFrame]:
+    restored = {name: from_record(result) for name, result in results.items()}
+    table = unbraid.compare(restored, **_checked(options, _INFERENCE_OPTIONS))
+    return {name: as_table(table[name]) for name in restored}
+
+
+_ACTIONS: dict[str, Callable[..., Any]] = {
+    "explain": _explain,
+    "intervals": _intervals,
+    "summary": _summary,
+    "covariance": _covariance,
+    "contrast": _contrast,
+    "compare": _compare,
+}

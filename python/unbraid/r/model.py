@@ -1,0 +1,121 @@
+"""An R model as a `Model`. What each R class means is known only to R (R/adapters.R)."""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from unbraid.arrays import Floats
+from unbraid.models.base import Model
+from unbraid.models.structure import Coefficients, Structure, Unsupported, identity, softmax
+from unbraid.r import ranger, wire
+from unbraid.r.link import Link, RError
+
+_EPSILON = np.finfo(np.float64).eps
+
+# From margins to predictions, under the names of R's link functions where it has them.
+_INVERSE_LINKS: dict[str, Callable[[Floats], Floats]] = {
+    "identity": identity,
+    "logit": special.expit,
+    "probit": special.ndtr,
+    "cloglog": lambda margins: -np.expm1(-np.exp(np.minimum(margins, 700))),
+    "cauchit": lambda margins: 0.5 + np.arctan(margins) / np.pi,
+    "log": lambda margins: np.maximum(np.exp(margins), _EPSILON),
+    "sqrt": np.square,
+    "inverse": np.reciprocal,
+    "multinomial": softmax,
+    "log_hazard_to_survival": lambda margins: np.exp(-np.exp(np.minimum(margins, 700))),
+    "hazard_to_survival": lambda hazards: np.exp(-hazards),
+    "hazard_to_risk": lambda hazards: np.log(np.maximum(hazards, 1e-6)),
+}
+
+
+class Level(str):
+    """A factor's level. R keeps only its spelling, so "1" stands for the label 1 too, and "TRUE" for True."""
+
+    def __eq__(self, other: object) -> bool:
+        return str(self) == wire.spelled(other)
+
+    __hash__ = str.__hash__
+
+
+class RModel(Model):
+    def __init__(self, link: Link, description: dict[str, Any]) -> None:
+        self.link, facts = link, wire.plain(description)
+        self.number, self._name = facts["number"], facts["name"]
+        self.fitted, self.refittable = facts["fitted"], facts["refittable"]
+        self.takes_weights = facts["takes_weights"]
+        self.task, self._classes = facts["task"], description["classes"]
+        weakref.finalize(self, link.released.append, self.number)
+
+    @classmethod
+    def served_by(cls, link: Link) -> "RModel":
+        return cls(link, link.ask("describe"))
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def classes(self) -> np.ndarray | None:
+        if self._classes is None or self._classes.dtype != object:
+            return self._classes
+        return np.array([Level(label) for label in self._classes], dtype=object)
+
+    def predict(self, X: Any) -> Floats:
+        reply = self.link.ask("predict", model=self.number, rows=_sendable(X))
+        # Only its first predictions show what a function or an unfamiliar model predicts.
+        self.task, self._classes = reply["task"][0], reply["classes"]
+        return reply["predictions"]
+
+    def fit(self, X: Any, y: Any, weights: Floats | None, seed: int, threads: int) -> Model:
+        options = {"y": sendable_outcome(y), "weights": weights, "seed": seed, "threads": threads}
+        return RModel(self.link, self.link.ask("fit", model=self.number, rows=_sendable(X), **options))
+
+    def at_horizon(self, horizon: float) -> Model:
+        return RModel(self.link, self.link.ask("at_horizon", model=self.number, horizon=horizon))
+
+    def structure(self) -> Structure:
+        found = self._ask_or_give_up("structure")
+        if found is None:
+            return super().structure()
+        if (link := found["link"][0]) not in _INVERSE_LINKS:
+            raise Unsupported(f"its link function, {link}, has no native form")
+        body = (
+            ranger.read_trees(found["forest"])
+            if "forest" in found
+            else Coefficients(found["slopes"], found["intercept"])
+        )
+        return Structure(body, _INVERSE_LINKS[link], self._design)
+
+    def _design(self, X: Any) -> Floats:
+        return self._ask_or_give_up("design", rows=_sendable(X))
+
+    def _ask_or_give_up(self, action: str, **arguments: Any) -> Any:
+        try:
+            return self.link.ask(action, model=self.number, **arguments)
+        except RError as error:
+            raise Unsupported(f"{self.name} could not be read ({error})") from error
+
+
+def _sendable(X: Any) -> Any:
+    """A pandas frame, or a numeric matrix."""
+    if isinstance(X, pd.DataFrame):
+        return X
+    frame = nw.from_native(X, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        # Only an enum's levels have an order that R can rely on.
+        loose = [name for name, dtype in frame.schema.items() if dtype == nw.Categorical]
+        return frame.with_columns(nw.col(name).cast(nw.String) for name in loose).to_pandas()
+    array = X.toarray() if hasattr(X, "toarray") else np.asarray(X)
+    if array.dtype.kind not in "fiub":
+        raise TypeError("an R model needs text columns in a data frame, not in an array")
+    return array
+
+
+def sendable_outcome(y: np.ndarray) -> Any:
+    return {"time": y["time"], "event": y["event"]} if y.dtype.names else y

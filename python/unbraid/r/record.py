@@ -1,0 +1,98 @@
+"""A `Result` as the R package's S3 object, and enough of the way back to do inference on it."""
+
+from dataclasses import asdict, fields
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from unbraid.diagnostics import Diagnostics
+from unbraid.inference import Estimates
+from unbraid.r import host
+from unbraid.r.wire import Attributed, plain, strings
+from unbraid.r.wording import in_r_terms
+from unbraid.result import Result, Sample
+from unbraid.summary import Settings
+
+_MOST_DENSE_WEIGHTS = 2000
+
+
+def to_r(result: Result) -> Any:
+    """The object that R's `dfi()` returns, in rpy2's embedded R."""
+    return host.to_r(as_record(result))
+
+
+def as_record(result: Result, diagnose: bool = True) -> Attributed:
+    """The fields are documented in rbridge/R/dfi.R."""
+    names = strings(result.feature_names)
+    diagnostics = result.diagnostics if diagnose else None
+
+    def by_feature(values: np.ndarray, rows: np.ndarray | None = None) -> Attributed:
+        return Attributed(values, {"names": names} if values.ndim == 1 else {"dimnames": [rows, names]})
+
+    record = {
+        "table": as_table(result.conf_int()),
+        **{
+            name: by_feature(getattr(result, name))
+            for name in ("phi_X", "se_X", "phi_Z", "se_Z", "mc_se", "ueifs_X", "ueifs_Z")
+        },
+        "errors_X": by_feature(result.features.errors),
+        "errors_Z": by_feature(result.latents.errors),
+        "weights": by_feature(result.weights, names) if len(names) <= _MOST_DENSE_WEIGHTS else None,
+        "feature_names": names,
+        "rows": result.rows + 1,
+        "evaluator": result.evaluator,
+        "settings": {
+            name: strings(value) if isinstance(value, tuple) else value
+            for name, value in asdict(result.settings).items()
+        },
+        "notes": strings(map(in_r_terms, result.notes)),
+        "diagnostics": None if diagnostics is None else _diagnostics_record(diagnostics),
+    }
+    return Attributed(record, {"class": "dfi"})
+
+
+def _diagnostics_record(diagnostics: Diagnostics) -> dict[str, Any]:
+    checked = strings(diagnostics.pair_features)
+    return asdict(diagnostics) | {
+        "worst_pair": diagnostics.worst_pair and strings(diagnostics.worst_pair),
+        "pair_features": checked,
+        "pair_dcor": Attributed(diagnostics.pair_dcor, {"dimnames": [checked, checked]}),
+    }
+
+
+def as_table(table: pd.DataFrame) -> pd.DataFrame:
+    """An R data frame keeps its labels in the first column."""
+    return table.set_axis(pd.Index(strings(table.index), name=table.index.name)).reset_index()
+
+
+def from_record(record: dict[str, Any]) -> Result:
+    """A result for `conf_int`, `cov`, `contrast` and `summary`. It lacks row scores, weights and the sample."""
+    count, diagnostics = len(record["feature_names"]), record["diagnostics"]
+    if diagnostics is not None:
+        diagnostics = _restored(Diagnostics, diagnostics, ("worst_pair", "pair_features"))
+    no_rows = np.zeros((0, count))
+    return Result(
+        feature_names=record["feature_names"],
+        features=Estimates(no_rows, record["phi_X"], record["errors_X"]),
+        latents=Estimates(no_rows, record["phi_Z"], record["errors_Z"]),
+        rows=record["rows"] - 1,
+        mc_se=record["mc_se"],
+        sparse_weights=sparse.csr_array((count, count)),
+        evaluator=record["evaluator"][0],
+        settings=_restored(Settings, record["settings"], ("adjusted_for",)),
+        notes=tuple(record["notes"]),
+        sample=Sample(np.zeros(0, dtype=np.intp), no_rows, {}),
+        diagnose=lambda: diagnostics,
+    )
+
+
+def _restored(kind: Any, record: dict[str, Any], tuples: tuple[str, ...]) -> Any:
+    values = {field.name: record[field.name] for field in fields(kind) if field.name in record}
+    return kind(
+        **{
+            name: tuple(value) if name in tuples and value is not None else plain(value)
+            for name, value in values.items()
+        }
+    )

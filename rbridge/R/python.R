@@ -1,0 +1,116 @@
+# Finds Python, starts it on first use, and sends it requests.
+
+session <- new.env()
+
+#' Is the Python half set up?
+#'
+#' unbraid uses the Python that reticulate has already started, or else the one named by the environment
+#' variable `RETICULATE_PYTHON`, or else the one that the set-up script recorded, or else `python3` on the path.
+#' To set it up, run `Rscript rbridge/setup.R` in a clone of the unbraid repository.
+#'
+#' @return `TRUE` if that Python has the package `unbraid`. This does not start Python inside R.
+#' @examples
+#' unbraid_available()
+#' @export
+unbraid_available <- function() {
+  if (reticulate::py_available()) reticulate::py_module_available("unbraid") else !is.null(find_python())
+}
+
+find_python <- function() {
+  record <- system.file("python-path", package = "unbraid")
+  candidates <- c(if (nzchar(record)) readLines(record), Sys.which(c("python3", "python")))
+  if (nzchar(Sys.getenv("RETICULATE_PYTHON"))) candidates <- Sys.getenv("RETICULATE_PYTHON")
+  probe <- shQuote("import importlib.util as u; assert u.find_spec('unbraid').origin")
+  has_unbraid <- function(python) {
+    file.exists(python) && system2(python, c("-c", probe), stdout = FALSE, stderr = FALSE) == 0
+  }
+  Find(has_unbraid, unname(candidates))
+}
+
+python_half <- function() {
+  if (!is.null(session$guest)) {
+    return(session$guest)
+  }
+  if (!reticulate::py_available()) {
+    python <- find_python() %||% fail_setup(Sys.getenv("RETICULATE_PYTHON"))
+    if (!nzchar(Sys.getenv("RETICULATE_PYTHON"))) reticulate::use_python(python, required = TRUE)
+  } else if (!reticulate::py_module_available("unbraid")) {
+    fail_setup(reticulate::py_config()$python)
+  }
+  version <- reticulate::import("unbraid")$`__version__`
+  if (version != utils::packageVersion("unbraid")) {
+    fail(
+      "the R package unbraid is version ", utils::packageVersion("unbraid"), ", but the Python package is ",
+      version, ". In a clone of the unbraid repository, run: Rscript rbridge/setup.R"
+    )
+  }
+  session$guest <- reticulate::import("unbraid.r.guest")
+  session$guest
+}
+
+fail_setup <- function(python) {
+  fail(
+    "the Python package unbraid was not found",
+    if (nzchar(python)) paste0(" in ", python, ", which this R session was told to use"),
+    ".\nIn a clone of the unbraid repository, run this and then restart R:\n  Rscript rbridge/setup.R"
+  )
+}
+
+ask_python <- function(action, ..., server = NULL) {
+  reply <- unserialize(python_half()$answer(pack(list(action = action, ...)), server$exchange))
+  if (isTRUE(reply$interrupted)) interrupt()
+  if (isTRUE(reply$from_r)) stop(server$failure)
+  if (!is.null(reply$error)) fail(reply$error)
+  for (text in reply$warnings) warning(text, call. = FALSE)
+  reply$value
+}
+
+# Ctrl-C, as R itself would signal it.
+interrupt <- function() {
+  signalCondition(structure(list(), class = c("interrupt", "condition")))
+  invokeRestart("abort")
+}
+
+# Named vectors become named lists, which Python reads as dicts, and column positions become names.
+python_options <- function(options, features) {
+  if (length(options) && (is.null(names(options)) || !all(nzchar(names(options))))) {
+    fail("every option needs a name, as in method = \"scpi\"")
+  }
+  if (anyDuplicated(names(options))) fail(quoted(names(options)[duplicated(names(options))]), " is given twice")
+  for (name in intersect(names(options), c("adjust", "features"))) {
+    options[name] <- list(feature_names(options[[name]], features, name))
+  }
+  for (name in intersect(names(options), c("groups", "blocks"))) {
+    options[name] <- list(feature_groups(options[[name]], features, name))
+  }
+  if (!is.null(options[["column_types"]])) options$column_types <- as.list(options[["column_types"]])
+  options
+}
+
+feature_names <- function(wanted, features, option) {
+  if (is.factor(wanted)) {
+    return(as.character(wanted))
+  }
+  if (!is.numeric(wanted) && !is.logical(wanted)) {
+    return(wanted)
+  }
+  found <- features[wanted]
+  if (anyNA(found)) fail(option, " holds a position beyond the ", length(features), " features")
+  found
+}
+
+# From a list of members, or one label for each feature.
+feature_groups <- function(groups, features, option) {
+  if (is.list(groups)) {
+    if (anyDuplicated(names(groups)) || !all(nzchar(names(groups)))) fail(option, " needs distinct names")
+    if (is.null(names(groups)) && option == "groups") fail("groups needs names, as in list(size = c(...))")
+    return(lapply(groups, function(members) as.list(feature_names(members, features, option))))
+  }
+  if (is.null(groups) || (option == "blocks" && length(groups) == 1)) {
+    return(groups)
+  }
+  if (is.null(names(groups)) && length(groups) != length(features)) {
+    fail(option, " must be a named list, or one label for each of the ", length(features), " features")
+  }
+  lapply(split(names(groups) %||% features, factor(groups, unique(groups))), as.list)
+}

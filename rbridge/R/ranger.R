@@ -1,0 +1,193 @@
+# ranger forests. Python turns the node arrays into trees.
+
+adapt_ranger <- function(model, context) {
+  need_package("ranger")
+  forest <- model$forest
+  if (is.null(forest)) fail("this ranger model holds no forest; fit it with write.forest = TRUE")
+  kind <- forest$treetype
+  values <- sort(forest$class.values)
+  checked <- FALSE
+  run <- function(rows, width, read, ...) {
+    rows <- ranger_rows(forest, rows)
+    if (!checked) refuse_lost_levels(forest, rows)
+    checked <<- TRUE
+    # ranger holds every tree's output for every row at once.
+    runs <- split(seq_len(nrow(rows)), (seq_len(nrow(rows)) - 1) %/% max(1, 2e7 %/% (width + forest$num.trees)))
+    do.call(rbind, lapply(runs, function(run) {
+      some <- if (length(runs) == 1) rows else rows[run, , drop = FALSE]
+      found <- call_predict(model, some, context, seed = 1, verbose = FALSE, num.threads = context$threads, ...)
+      matrix(read(found), length(run))
+    }))
+  }
+  adapter <- new_adapter(
+    "ranger", switch(kind, Regression = "regression", Survival = "risk", "probability"),
+    classes = if (is.null(forest$levels)) values else forest$levels[values],
+    variables = forest$independent.variable.names,
+    formula = ranger_formula(model, context),
+    design = function(rows) ranger_design(forest, rows),
+    text_as_factors = TRUE,
+    takes_weights = TRUE,
+    refit = function(rows, y, weights, threads) refit_ranger(model, rows, y, weights, threads, context)
+  )
+  if (kind == "Survival") {
+    adapter$at_horizon <- function(horizon) ranger_hazards(forest, run, horizon)
+  }
+  utils::modifyList(adapter, switch(kind,
+    Regression = list(
+      predict = function(rows) run(rows, 1, function(found) found$predictions),
+      structure = function() ranger_structure(forest, identity, "identity")
+    ),
+    Classification = ranger_votes(forest, run),
+    Survival = ranger_hazards(forest, run, NULL),
+    ranger_probabilities(forest, run)
+  ))
+}
+
+# The share of trees that vote for each class. Their majority would throw information away, and break ties
+# at random.
+ranger_votes <- function(forest, run) {
+  values <- sort(forest$class.values)
+  shares <- function(found) {
+    votes <- found$predictions
+    vapply(values, function(value) rowMeans(votes == value), numeric(nrow(votes)))
+  }
+  list(
+    predict = function(rows) run(rows, 2 * forest$num.trees, shares, predict.all = TRUE),
+    structure = function() ranger_structure(forest, function(votes) outer(votes, values, "==") + 0, "identity")
+  )
+}
+
+ranger_probabilities <- function(forest, run) {
+  sorted <- order(forest$class.values)
+  # ranger sorts the classes only where it names them.
+  shares <- function(found) {
+    shares <- found$predictions
+    if (is.null(colnames(shares))) {
+      return(shares[, sorted])
+    }
+    shares[, if (is.null(forest$levels)) order(as.numeric(colnames(shares))) else TRUE]
+  }
+  leaves <- function(unused) {
+    matrix(unlist(forest$terminal.class.counts), ncol = length(sorted), byrow = TRUE)[, sorted, drop = FALSE]
+  }
+  list(
+    predict = function(rows) run(rows, length(sorted), shares),
+    structure = function() ranger_structure(forest, leaves, "identity")
+  )
+}
+
+# The log of the summed cumulative hazard as a risk score, or the chance of surviving past a horizon.
+ranger_hazards <- function(forest, run, horizon) {
+  times <- forest$unique.death.times
+  counted <- if (is.null(horizon)) rep(1, length(times)) else seq_along(times) == findInterval(horizon, times)
+  hazards <- function(found) matrix(found$chf, ncol = length(times)) %*% counted
+  leaves <- function(unused) {
+    unlist(lapply(forest$chf, function(tree) counted %*% matrix(unlist(tree), length(times))))
+  }
+  link <- if (is.null(horizon)) "hazard_to_risk" else "hazard_to_survival"
+  list(
+    predict = function(rows) {
+      found <- run(rows, 4 * length(times), hazards)
+      if (is.null(horizon)) log(pmax(found, 1e-6)) else exp(-found)
+    },
+    structure = function() ranger_structure(forest, leaves, link)
+  )
+}
+
+# `leaves` gives the outputs of every leaf, from the values that the forest stores in place of their splits.
+ranger_structure <- function(forest, leaves, link) {
+  children <- function(side) as.integer(unlist(lapply(forest$child.nodeIDs, `[[`, side)))
+  left <- children(1)
+  split <- unlist(forest$split.values)
+  default <- if (length(forest$child.nodeIDs[[1]]) > 2) children(3)
+  list(link = link, forest = list(
+    sizes = lengths(forest$split.values), left = left, right = children(2),
+    default = if (length(default)) default, column = as.integer(unlist(forest$split.varIDs)), split = split,
+    ordered = as.logical(forest$is.ordered), leaves = as.matrix(leaves(split[left == 0L]))
+  ))
+}
+
+ranger_rows <- function(forest, rows) {
+  rows <- rows[forest$independent.variable.names]
+  for (at in which(vapply(rows, is.character, TRUE))) {
+    if (is.null(forest$covariate.levels[[at]])) {
+      fail(
+        "this ranger model does not record the levels of ", quoted(names(rows)[at]),
+        "; make that column categorical, with the levels that the model was fitted on"
+      )
+    }
+    rows[[at]] <- factor(rows[[at]])
+  }
+  rows
+}
+
+# A forest that does not record a factor's levels goes by their positions, which shift when one is dropped.
+refuse_lost_levels <- function(forest, rows) {
+  unrecorded <- vapply(seq_along(rows), function(at) is.null(forest$covariate.levels[[at]]), TRUE)
+  counts <- ifelse(unrecorded & forest$is.ordered, vapply(rows, nlevels, 0L), 0L)
+  if (!any(counts > 0)) {
+    return(invisible())
+  }
+  column <- unlist(forest$split.varIDs) + 1
+  is_split <- unlist(lapply(forest$child.nodeIDs, `[[`, 1)) > 0
+  lost <- unique(column[is_split & counts[column] > 0 & unlist(forest$split.values) > counts[column]])
+  if (length(lost)) {
+    fail(
+      "the forest was fitted on more levels of ", quoted(names(rows)[lost]),
+      " than the data has; make it a factor with the levels of the training data"
+    )
+  }
+}
+
+# The numbers that the trees compare: each factor's position among the levels as the forest orders them.
+ranger_design <- function(forest, rows) {
+  rows <- ranger_rows(forest, rows)
+  if (anyNA(rows) && (length(forest$child.nodeIDs[[1]]) < 3 || !all(forest$is.ordered))) {
+    fail("it has no rule for missing values")
+  }
+  for (at in which(lengths(forest$covariate.levels) > 0)) {
+    known <- union(forest$covariate.levels[[at]], levels(rows[[at]]))
+    rows[[at]] <- match(as.character(rows[[at]]), known)
+  }
+  data.matrix(rows)
+}
+
+ranger_call <- function(model) match.call(ranger::ranger, model$call, envir = emptyenv())
+
+# Only the response matters: the forest lists its variables itself.
+ranger_formula <- function(model, context) {
+  tryCatch(
+    {
+      call <- ranger_call(model)
+      if (!is.null(call$formula)) {
+        return(stats::as.formula(eval(call$formula, context$env), context$env))
+      }
+      names <- lapply(c(call$dependent.variable.name, call$status.variable.name), eval, context$env)
+      parts <- lapply(names, as.name)
+      response <- if (length(parts) == 2) as.call(c(quote(survival::Surv), parts)) else parts[[1]]
+      stats::as.formula(call("~", response, 1), context$env)
+    },
+    error = function(condition) NULL
+  )
+}
+
+refit_ranger <- function(model, rows, y, weights, threads, context) {
+  call <- tryCatch(ranger_call(model), error = function(condition) {
+    fail("this ranger model's call cannot be repeated in each fold; pass a formula and a learner")
+  })
+  refuse_row_arguments(call, weights, "case.weights")
+  call[[1]] <- quote(ranger::ranger)
+  call[intersect(names(call), c("formula", "data", "dependent.variable.name", "status.variable.name"))] <- NULL
+  # What the model records is surer than names in its call, which may have changed since.
+  settings <- list(
+    x = quote(.x), y = quote(.y), num.trees = model$num.trees, mtry = model$mtry,
+    min.node.size = model$min.node.size, num.threads = threads, importance = "none", oob.error = FALSE,
+    verbose = FALSE, classification = model$treetype == "Classification",
+    probability = model$treetype == "Probability estimation"
+  )
+  call[names(settings)] <- settings
+  call$case.weights <- if (!is.null(weights)) quote(.weights)
+  x <- rows[model$forest$independent.variable.names]
+  env <- list2env(list(.x = x, .y = y, .weights = weights), parent = context$env)
+  adapt_ranger(evaluate_refit(call, env), context)
+}

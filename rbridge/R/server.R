@@ -1,0 +1,168 @@
+# Answers Python's requests about a model. The Python package sources this file and the adapters too, so they
+# call nothing else in this package and name the package of every function that is not in base R.
+
+# A `context` holds `env`, where a model's call is evaluated again, and `predict_args`. When R is the host it
+# also holds the data's `template`, whether the data is a `matrix`, the `outcome`, `threads` and any `loss`.
+new_server <- function(adapter, context) {
+  state <- new.env()
+  state$context <- context
+  state$adapters <- list("0" = adapter)
+  state$count <- 0L
+  state$exchange <- function(message) {
+    warnings <- character()
+    # No condition may jump past Python's stack frames.
+    reply <- tryCatch(
+      withCallingHandlers(
+        list(value = serve(state, unserialize(message))),
+        warning = function(condition) {
+          warnings <<- union(warnings, conditionMessage(condition))
+          tryInvokeRestart("muffleWarning")
+        }
+      ),
+      error = function(condition) {
+        state$failure <- condition
+        list(error = paste(conditionMessage(condition), collapse = "\n"))
+      },
+      interrupt = function(condition) list(interrupted = TRUE)
+    )
+    # Python reports NaN predictions itself, or recovers from them.
+    recovered <- is.list(reply$value) && anyNA(reply$value$predictions)
+    pack(c(reply, list(warnings = if (recovered) character() else warnings)))
+  }
+  state
+}
+
+serve_to_python <- function(model, predict_args) {
+  context <- list(env = globalenv(), predict_args = unserialize(predict_args))
+  new_server(adapt_model(model, context), context)$exchange
+}
+
+serve <- function(state, request) {
+  state$adapters[as.character(unlist(request$released))] <- NULL
+  adapter <- state$adapters[[as.character(request$model %||% 0L)]]
+  context <- state$context
+  switch(request$action,
+    describe = {
+      for (caveat in adapter$caveats) warning(caveat)
+      register(state, adapter)
+    },
+    predict = checked_predictions(adapter, received_rows(request$rows, adapter, context)),
+    design = {
+      design <- adapter$design(received_rows(request$rows, adapter, context))
+      matrix(as.double(design), nrow(design))
+    },
+    structure = if (!is.null(adapter$structure)) adapter$structure(),
+    fit = register(state, refitted(adapter, request, context)),
+    at_horizon = register(state, at_horizon(adapter, request$horizon)),
+    loss = as.double(context$loss(received_outcome(request$y, NULL, context), request$prediction))
+  )
+}
+
+register <- function(state, adapter) {
+  state$count <- state$count + 1L
+  state$adapters[[as.character(state$count)]] <- adapter
+  list(
+    number = state$count, name = adapter$name, task = adapter$task, classes = adapter$classes,
+    fitted = !is.null(adapter$predict), refittable = !is.null(adapter$refit),
+    takes_weights = adapter$takes_weights
+  )
+}
+
+received_rows <- function(rows, adapter, context) {
+  if (!is.null(context$template)) {
+    rows <- restore_frame(rows, context$template, adapter$text_as_factors)
+    if (!context$matrix || !is.null(adapter$variables)) {
+      return(rows)
+    }
+    return(matrix(unlist(rows, use.names = FALSE), nrow(rows), dimnames = list(NULL, names(rows))))
+  }
+  if (is.null(adapter$variables)) {
+    return(rows)
+  }
+  rows <- named_for(rows, adapter)
+  require_columns(rows, adapter$variables)
+  rows
+}
+
+# A matrix without column names stands for the model's variables, in order.
+named_for <- function(rows, adapter) {
+  if (is.data.frame(rows)) {
+    return(rows)
+  }
+  if (is.null(colnames(rows)) && ncol(rows) == length(adapter$variables)) colnames(rows) <- adapter$variables
+  as.data.frame(rows, stringsAsFactors = FALSE)
+}
+
+require_columns <- function(frame, needed, table = "the data") {
+  absent <- setdiff(needed, names(frame))
+  if (length(absent)) fail(table, " has no column ", quoted(absent))
+}
+
+received_outcome <- function(y, classes, context) {
+  if (is.list(y)) {
+    return(survival::Surv(y$time, y$event))
+  }
+  labels <- if (is.character(classes)) classes else levels(context$outcome)
+  if (is.null(labels)) {
+    return(if (is.character(y)) factor(y) else y)
+  }
+  factor(as.character(y), labels, ordered = is.ordered(context$outcome))
+}
+
+refitted <- function(adapter, request, context) {
+  # A training fold may lack one of a text column's values, and a model must still count the levels alike.
+  adapter$text_as_factors <- TRUE
+  rows <- received_rows(request$rows, adapter, context)
+  y <- received_outcome(request$y, adapter$classes, context)
+  weights <- if (adapter$takes_weights) request$weights
+  fitted <- with_seed(request$seed, adapter$refit(rows, y, weights, context$threads %||% request$threads))
+  inherited <- list(text_as_factors = TRUE, takes_weights = adapter$takes_weights, refit = adapter$refit)
+  fitted[names(inherited)] <- inherited
+  predict <- fitted$predict
+  fitted$predict <- function(rows) withCallingHandlers(predict(rows), error = explain_new_level)
+  fitted["variables"] <- list(adapter$variables)
+  fitted
+}
+
+explain_new_level <- function(condition) {
+  if (grepl("new level", conditionMessage(condition), fixed = TRUE)) {
+    fail(conditionMessage(condition), ", too rare to be in every training fold; merge it with another")
+  }
+}
+
+# Leaves the user's random numbers as they were.
+with_seed <- function(seed, code) {
+  saved <- globalenv()$.Random.seed
+  on.exit(
+    if (is.null(saved)) rm(".Random.seed", envir = globalenv()) else assign(".Random.seed", saved, globalenv())
+  )
+  set.seed(seed)
+  code
+}
+
+at_horizon <- function(adapter, horizon) {
+  if (!is.null(adapter$at_horizon)) {
+    return(utils::modifyList(adapter, c(adapter$at_horizon(horizon), task = "unknown")))
+  }
+  if (adapter$task == "risk") {
+    fail("this ", adapter$name, " model gives a risk score and no survival probability; use loss = \"cox\"")
+  }
+  adapter
+}
+
+checked_predictions <- function(adapter, rows) {
+  read <- read_predictions(adapter$predict(rows), adapter)
+  predictions <- read$predictions
+  if (anyNA(rows)) {
+    incomplete <- !stats::complete.cases(rows)
+    dropped <- nrow(predictions) == sum(!incomplete)
+    failed <- if (nrow(predictions) == nrow(rows)) !stats::complete.cases(predictions) else FALSE
+    if (dropped || (any(failed) && all(incomplete[failed]))) {
+      fail(
+        adapter$name, " gives no prediction for rows with missing values in ",
+        quoted(colnames(rows)[colSums(is.na(rows)) > 0]), "; impute them, or drop those rows with na.omit()"
+      )
+    }
+  }
+  read
+}
