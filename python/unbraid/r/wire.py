@@ -210,7 +210,9 @@ def _column_parts(column: pd.Series) -> tuple[int, Any, dict[str, Any]]:
         return _DOUBLE, seconds.to_numpy(), {"class": strings(["POSIXct", "POSIXt"]), "tzone": "UTC"}
     if kind not in "fiub":
         return _STRINGS, column.to_numpy(dtype=object, na_value=None), {}
-    numbers = column.to_numpy() if column.dtype == np.float64 else column.to_numpy(np.float64, na_value=np.nan)
+    numbers = np.ascontiguousarray(
+        column if column.dtype == np.float64 else column.to_numpy(np.float64, na_value=np.nan)
+    )
     missing = np.isnan(numbers)
     if kind == "f" or not _fits_integer(numbers[~missing]):
         return _DOUBLE, np.where(missing, _NA_DOUBLE, numbers) if missing.any() else numbers, {}
