@@ -73,7 +73,8 @@ install_dependencies <- function(library) {
   wanted <- absent(c(needed, "ranger"))
   if (length(wanted)) {
     repos <- getOption("repos")
-    try(utils::install.packages(wanted, library, replace(repos, repos == "@CRAN@", "https://cloud.r-project.org")))
+    repos[repos == "@CRAN@"] <- utils::getCRANmirrors(local.only = TRUE)$URL[1]
+    try(utils::install.packages(wanted, library, repos))
   }
   if (length(absent(needed))) fail("install these R packages, then run this again: ", toString(absent(needed)))
   if (length(absent("ranger"))) message("Without the package ranger, a formula needs a learner.")

@@ -6,17 +6,17 @@ linear_structure <- function(slopes, intercept, link) {
   list(slopes = slopes, intercept = rep_len(as.double(intercept), ncol(slopes)), link = link)
 }
 
-# The model matrix, with any offset as a last column.
+# The model matrix, with the offsets of the formula and of the call as two more columns.
 formula_design <- function(model, rows) {
   terms <- stats::delete.response(stats::terms(model))
   frame <- stats::model.frame(terms, rows, na.action = stats::na.pass, xlev = model$xlevels)
   design <- stats::model.matrix(terms, frame, contrasts.arg = model$contrasts)
   wanted <- rownames(as.matrix(stats::coef(model)))
   if (!identical(colnames(design), wanted)) design <- design[, wanted, drop = FALSE]
-  cbind(design, (stats::model.offset(frame) %||% 0) + (eval(model$call$offset, rows, environment(terms)) %||% 0))
+  cbind(design, stats::model.offset(frame) %||% 0, eval(model$call$offset, rows, environment(terms)) %||% 0)
 }
 
-formula_slopes <- function(model) rbind(as.matrix(stats::coef(model)), 1)
+formula_slopes <- function(model) rbind(as.matrix(stats::coef(model)), 1, 1)
 
 is_binomial <- function(family) isTRUE(family$family %in% c("binomial", "quasibinomial"))
 
@@ -89,10 +89,14 @@ adapt_glmnet <- function(model, context) {
       "or use cv.glmnet"
     )
   }
-  links <- c(lognet = "logit", multnet = "multinomial", fishnet = "log")
-  link <- c(links[intersect(class(path), names(links))], path$family$link, "identity")[[1]]
-  cox <- inherits(path, "coxnet")
-  classifies <- inherits(path, c("lognet", "multnet")) || is_binomial(path$family)
+  family <- glmnet_family(path)
+  link <- if (is.list(family)) {
+    family$link
+  } else {
+    switch(family, binomial = "logit", multinomial = "multinomial", poisson = "log", "identity")
+  }
+  cox <- identical(family, "cox")
+  classifies <- if (is.list(family)) is_binomial(family) else family %in% c("binomial", "multinomial")
   variables <- rownames(if (is.list(path$beta)) path$beta[[1]] else path$beta)
   design <- function(rows) numeric_matrix(rows[variables])
   new_adapter(
@@ -114,13 +118,22 @@ adapt_glmnet <- function(model, context) {
       call <- model$call
       refuse_row_arguments(call, weights)
       call[[1]] <- if (tuned) quote(glmnet::cv.glmnet) else quote(glmnet::glmnet)
-      call[c("x", "y")] <- list(quote(.x), quote(.y))
+      call[c("x", "y", "family")] <- list(quote(.x), quote(.y), family)
       call$weights <- if (!is.null(weights)) quote(.weights)
       if (!tuned) call$lambda <- path$lambda
       env <- list2env(list(.x = design(rows), .y = y, .weights = weights), parent = context$env)
       adapt_glmnet(evaluate_refit(call, env), context)
     }
   )
+}
+
+# A name, or a family object.
+glmnet_family <- function(path) {
+  known <- c(
+    elnet = "gaussian", mrelnet = "mgaussian", lognet = "binomial", multnet = "multinomial",
+    fishnet = "poisson", coxnet = "cox"
+  )
+  Find(Negate(is.na), unname(known[class(path)])) %||% path$family
 }
 
 numeric_matrix <- function(rows) {

@@ -34,7 +34,12 @@ new_server <- function(adapter, context) {
 
 serve_to_python <- function(model, predict_args) {
   context <- list(env = globalenv(), predict_args = unserialize(predict_args))
-  new_server(adapt_model(model, context), context)$exchange
+  server <- new_server(adapt_model(model, context), context)
+  # rpy2 can view an integer vector's memory, but reads a raw vector one byte at a time.
+  function(message) {
+    reply <- c(server$exchange(message), raw(3))
+    readBin(reply, "integer", length(reply) %/% 4)
+  }
 }
 
 serve <- function(state, request) {
@@ -130,12 +135,15 @@ explain_new_level <- function(condition) {
   }
 }
 
-# Leaves the user's random numbers as they were.
+# Leaves the user's random numbers as they were. Drawing none brings .Random.seed and the generator's own state
+# into line, which matters because reticulate writes the second over the first when Python returns.
 with_seed <- function(seed, code) {
+  sample.int(1, 0)
   saved <- globalenv()$.Random.seed
-  on.exit(
-    if (is.null(saved)) rm(".Random.seed", envir = globalenv()) else assign(".Random.seed", saved, globalenv())
-  )
+  on.exit({
+    assign(".Random.seed", saved, globalenv()) # nolint: object_name.
+    sample.int(1, 0)
+  })
   set.seed(seed)
   code
 }

@@ -12,6 +12,7 @@ import pandas as pd
 import unbraid
 from unbraid import losses
 from unbraid.r import wire
+from unbraid.r.blas import import_torch_apart
 from unbraid.r.link import Link, RError
 from unbraid.r.model import RModel, sendable_outcome
 from unbraid.r.record import as_record, as_table, from_record
@@ -58,6 +59,8 @@ def _explain(
     diagnostics: Any,
     options: Any,
 ) -> wire.Attributed:
+    if explainer[0] == "flow":
+        import_torch_apart()
     kind = getattr(unbraid, (MAPS | BASELINES)[explainer[0]])
     options = _checked(options, [field.name for field in fields(kind) if field.name not in _SET_BY_R])
     if explainer[0] == "loco":

@@ -28,10 +28,10 @@ def r_model(model: Any, **predict_args: Any) -> Model:
 def to_r(value: Any) -> Any:
     """A dict, or a record with a class, as an `rpy2.robjects` list."""
     r = _interface()
-    from rpy2 import robjects
+    from rpy2.robjects.vectors import ListVector
 
     r.baseenv["requireNamespace"]("unbraid", quietly=True)  # its methods, where it is installed
-    return robjects.vectors.ListVector(r.baseenv["unserialize"](_raw(wire.dumps(value))))
+    return ListVector(r.baseenv["unserialize"](_raw(wire.dumps(value))))
 
 
 @cache

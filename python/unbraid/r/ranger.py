@@ -19,7 +19,9 @@ def read_trees(forest: dict[str, Any]) -> Trees:
     # A split on an unordered factor is a bit mask of the levels, counted from 1, that go right.
     masked = np.flatnonzero(~is_leaf & ~forest["ordered"][column])
     goes_right = split[masked, None].astype(np.int64) >> np.arange(_MASK_BITS) & 1
-    categories = {int(node): 1 + np.flatnonzero(bits == 0) for node, bits in zip(masked, goes_right, strict=True)}
+    categories = {
+        int(node): 1 + np.flatnonzero(bits == 0) for node, bits in zip(masked, goes_right, strict=True)
+    }
 
     # A forest that learned from missing values names a child for them; otherwise they go left.
     default = forest["default"]

@@ -47,7 +47,9 @@ def plain(value: Any) -> Any:
     if isinstance(value, list):
         return [plain(item) for item in value]
     if isinstance(value, np.ndarray | pd.api.extensions.ExtensionArray) and value.ndim == 1:
-        items = [int(item) if isinstance(item, float) and item.is_integer() else item for item in value.tolist()]
+        items = [
+            int(item) if isinstance(item, float) and item.is_integer() else item for item in value.tolist()
+        ]
         return items[0] if len(items) == 1 else items
     return value
 
@@ -203,7 +205,7 @@ def _column_parts(column: pd.Series) -> tuple[int, Any, dict[str, Any]]:
         }
         return _INTEGER, np.where(codes < 0, _NA_INTEGER, codes + 1), attributes
     if column.dtype == object:
-        column = column.convert_dtypes(convert_string=False, convert_integer=False)
+        column = column.convert_dtypes()
     kind = column.dtype.kind
     if kind == "M":
         seconds = (pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()

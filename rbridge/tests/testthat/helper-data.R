@@ -18,7 +18,6 @@ simulate_rows <- function(rows, seed) {
 
 train <- simulate_rows(300, 1)
 held_out <- simulate_rows(200, 2)
-inputs <- c("a", "b", "noise", "site")
 
 # The four rows (+-1, +-1), 50 times. The importance of y = x1 + 2 x2 is (1, 4).
 corners <- transform(expand.grid(x1 = c(-1, 1), x2 = c(-1, 1))[rep(1:4, 50), ], y = x1 + 2 * x2)

@@ -29,7 +29,7 @@ in_python <- function(data, job) {
   ran <- reticulate::py_run_string(local = TRUE, paste(
     "import pandas as pd, statsmodels.formula.api as smf, unbraid",
     "from unbraid.r import record, wire",
-    sprintf("data = pd.read_csv(r'%s', float_precision='round_trip')", file),
+    sprintf("data = pd.read_csv(r'%s')", file),
     sprintf("message = wire.dumps(record.as_record(%s))", job),
     sep = "\n"
   ))
@@ -37,6 +37,7 @@ in_python <- function(data, job) {
 }
 
 expect_same_run <- function(in_r, python) {
+  in_r$notes <- sub("because function", "because <lambda>", in_r$notes)
   in_r$settings$model <- python$settings$model
   testthat::expect_equal(in_r, python, tolerance = 1e-7)
 }

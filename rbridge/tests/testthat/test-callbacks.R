@@ -88,6 +88,6 @@ test_that("Ctrl-C stops a run, in R code or in the core, and the next run works"
     "import os, signal, threading", "threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()",
     sep = "\n"
   ))
-  expect_identical(outcome(explain(forest, nsamples = 1e5)), "interrupted")
+  expect_identical(outcome(explain(forest, nsamples = 2e4)), "interrupted")
   expect_identical(explain(fit), before)
 })

@@ -2,7 +2,8 @@ mixed <- function() {
   set.seed(1)
   data <- data.frame(
     flag = sample(c(TRUE, FALSE), 90, TRUE), count = sample(1:50, 90, TRUE), dose = rnorm(90),
-    word = sample(c("NA", "b", "\u00e9t\u00e9"), 90, TRUE), arm = factor(sample(c("x", "y"), 90, TRUE), c("z", "y", "x")),
+    word = sample(c("NA", "b", "\u00e9t\u00e9"), 90, TRUE),
+    arm = factor(sample(c("x", "y"), 90, TRUE), c("z", "y", "x")),
     grade = ordered(sample(c("lo", "mid", "hi"), 90, TRUE), c("lo", "mid", "hi")),
     day = as.Date("2020-01-01") + sample(300, 90)
   )
@@ -47,7 +48,7 @@ test_that("a formula's terms give one row for each original variable", {
     `body mass` = exp(train$a), b = train$b, site = train$site, y = train$y, unused = 1, check.names = FALSE
   )
   degree <- 2
-  fit <- lm(y ~ log(`body mass`) + poly(b, degree) + b:site, data)
+  fit <- lm(y ~ log(`body mass`) + poly(b, degree) + site + site:I(b^3), data)
   result <- explain(fit, data)
   expect_named(coef(result), c("body mass", "b", "site"))
   expect_identical(result$evaluator, "predict")
@@ -63,9 +64,9 @@ test_that("a column that the formula subtracts is passed along and not scored", 
 
 test_that("features adds bystanders, and cannot drop the model's variables", {
   fit <- lm(y ~ a, train)
-  table <- tidy(explain(fit, features = c("a", "b")))
-  expect_identical(table$term, c("a", "b"))
-  expect_lt(table$p.value[2], 0.001)
+  scores <- coef(explain(fit, y = FALSE, features = c("a", "b"), nsamples = 1000))
+  share <- cor(held_out$a, held_out$b)^2 / 2 # Genizi's, for two features
+  expect_equal(scores / sum(scores), c(a = 1 - share, b = share), tolerance = 1e-3)
   expect_error(explain(fit, features = "b"), "lacks 'a'")
   expect_error(explain(fit, features = c("a", "y")), "'y', which is the outcome")
 })
@@ -80,7 +81,7 @@ test_that("the response is on the model's scale, however it is named", {
 
 test_that("without the response, the scores are for the predictions", {
   fit <- lm(y ~ a + b, train)
-  expect_message(unlabelled <- explain(fit, held_out[inputs]), "response was not found")
+  expect_message(unlabelled <- explain(fit, held_out[c("a", "b")]), "response was not found")
   expect_false(unlabelled$settings$labelled)
   expect_identical(explain(fit, held_out, y = FALSE), unlabelled)
 })

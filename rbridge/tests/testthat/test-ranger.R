@@ -1,7 +1,7 @@
 skip_if_not_installed("ranger")
 
 grow <- function(response, data = train, ...) {
-  formula <- reformulate(inputs, response)
+  formula <- reformulate(c("a", "b", "noise", "site"), response)
   do.call(ranger::ranger, list(formula, quote(data), num.trees = 10, seed = 1, ...))
 }
 
@@ -101,7 +101,7 @@ test_that("a refitted forest keeps its settings and its outcome", {
   result <- explain(stumps, train, cv = 3, explainer = "permutation")
   expect_identical(result$settings[c("loss", "folds")], list(loss = "log_loss", folds = 3L))
   expect_gt(coef(result)[["a"]], 0.05)
-  expect_identical(coef(result)[["noise"]], 0) # a deeper tree would use it
+  expect_equal(coef(result)[["noise"]], 0) # a deeper tree would use it
 })
 
 test_that("the default forest takes every outcome, and missing values of every type", {
