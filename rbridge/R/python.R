@@ -57,7 +57,11 @@ fail_setup <- function(python) {
 }
 
 ask_python <- function(action, ..., server = NULL) {
-  reply <- unserialize(python_half()$answer(pack(list(action = action, ...)), server$exchange))
+  guest <- python_half()
+  request <- pack(list(action = action, ...))
+  exchange <- server$exchange
+  # An interrupt that jumped across Python's stack frames would crash R. Python and the server report it instead.
+  reply <- unserialize(suspendInterrupts(guest$answer(request, exchange)))
   if (isTRUE(reply$interrupted)) interrupt()
   if (isTRUE(reply$from_r)) stop(server$failure)
   if (!is.null(reply$error)) fail(reply$error)
@@ -67,6 +71,7 @@ ask_python <- function(action, ..., server = NULL) {
 
 # Ctrl-C, as R itself would signal it.
 interrupt <- function() {
+  Sys.sleep(0.001) # delivers it, if it is still pending
   signalCondition(structure(list(), class = c("interrupt", "condition")))
   invokeRestart("abort")
 }

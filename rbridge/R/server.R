@@ -13,7 +13,7 @@ new_server <- function(adapter, context) {
     # No condition may jump past Python's stack frames.
     reply <- tryCatch(
       withCallingHandlers(
-        list(value = serve(state, unserialize(message))),
+        list(value = allowInterrupts(serve(state, unserialize(message)))),
         warning = function(condition) {
           warnings <<- union(warnings, conditionMessage(condition))
           tryInvokeRestart("muffleWarning")

@@ -13,6 +13,7 @@ import unbraid
 from unbraid import losses
 from unbraid.r import wire
 from unbraid.r.blas import import_torch_apart
+from unbraid.r.interrupts import raising_keyboard_interrupt
 from unbraid.r.link import Link, RError
 from unbraid.r.model import RModel, sendable_outcome
 from unbraid.r.record import as_record, as_table, from_record
@@ -33,7 +34,8 @@ def answer(message: bytearray, server: Callable[[bytearray], Any] | None = None)
         try:
             request = wire.loads(message)
             action = _ACTIONS[request.pop("action")[0]]
-            reply = {"value": action(**request) if server is None else action(Link(server), **request)}
+            with raising_keyboard_interrupt():
+                reply = {"value": action(**request) if server is None else action(Link(server), **request)}
         except KeyboardInterrupt:
             reply = {"interrupted": True}
         except RError as error:

@@ -209,7 +209,7 @@ def _column_parts(column: pd.Series) -> tuple[int, Any, dict[str, Any]]:
     kind = column.dtype.kind
     if kind == "M":
         seconds = (pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-        return _DOUBLE, seconds.to_numpy(), {"class": strings(["POSIXct", "POSIXt"]), "tzone": "UTC"}
+        return *_column_parts(seconds)[:2], {"class": strings(["POSIXct", "POSIXt"]), "tzone": "UTC"}
     if kind not in "fiub":
         return _STRINGS, column.to_numpy(dtype=object, na_value=None), {}
     numbers = np.ascontiguousarray(

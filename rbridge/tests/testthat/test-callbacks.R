@@ -83,11 +83,20 @@ test_that("Ctrl-C stops a run, in R code or in the core, and the next run works"
   expect_identical(outcome(explain(pressing, held_out[c("a", "y")], "y")), "interrupted")
   expect_identical(explain(fit), before)
 
-  forest <- ranger::ranger(y ~ a + b + noise, train, num.trees = 1000)
-  reticulate::py_run_string(local = TRUE, paste(
-    "import os, signal, threading", "threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()",
-    sep = "\n"
-  ))
-  expect_identical(outcome(explain(forest, nsamples = 2e4)), "interrupted")
-  expect_identical(explain(fit), before)
+  # Either job would take many seconds. The second spends them crossing between the languages.
+  forest <- ranger::ranger(y ~ a + b + noise, train, num.trees = 300)
+  jobs <- list(
+    function() explain(forest, nsamples = 1e4),
+    function() explain(function(rows) rows$a, train[rep(1:300, 50), c("a", "y")], "y", batch_size = 8)
+  )
+  press_after <- "import os, signal, threading; threading.Timer(%f, os.kill, (os.getpid(), signal.SIGINT)).start()"
+  for (delay in seq(0.05, 0.3, by = 0.05)) {
+    for (job in jobs) {
+      expect_identical(outcome({
+        reticulate::py_run_string(sprintf(press_after, delay), local = TRUE)
+        job()
+      }), "interrupted")
+      expect_identical(explain(fit), before)
+    }
+  }
 })
