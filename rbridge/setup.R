@@ -27,6 +27,12 @@ is_current <- function(python, version) {
   succeeds(python, "-c", sprintf("import unbraid.r.guest; assert unbraid.__version__ == '%s'", version))
 }
 
+# R puts the system's libraries first, which makes any other Python load the system's libpython and lose ssl.
+forget_system_libraries <- function() {
+  paths <- strsplit(Sys.getenv("LD_LIBRARY_PATH"), ":", fixed = TRUE)[[1]]
+  Sys.setenv(LD_LIBRARY_PATH = paste(paths[!startsWith(paths, "/usr/lib")], collapse = ":"))
+}
+
 own_python <- function() {
   environment <- file.path(tools::R_user_dir("unbraid"), "venv")
   if (!succeeds(python_in(environment), "-m", "pip", "--version")) {
@@ -48,7 +54,7 @@ prepare_python <- function(clone, version, flow) {
   if (is.null(python)) {
     python <- if (nzchar(named)) named else own_python()
     message("Installing the Python package, which compiles its core and takes a few minutes")
-    run(python, "-m", "pip", "install", "--quiet", clone, trouble = "pip failed; is a C++ compiler installed?")
+    run(python, "-m", "pip", "install", "--quiet", clone, trouble = "pip failed; see its output above")
   }
   if (flow && !succeeds(python, "-c", "import torch")) {
     run(python, "-m", "pip", "install", "--quiet", "torch", trouble = "pip could not install torch")
@@ -100,6 +106,7 @@ package <- dirname(normalizePath(gsub("~+~", " ", script, fixed = TRUE)))
 
 target <- writable_library()
 install_dependencies(target)
+forget_system_libraries()
 version <- read.dcf(file.path(package, "DESCRIPTION"), "Version")[[1]]
 python <- prepare_python(dirname(package), version, length(arguments) > 0)
 install_package(package, target, python)

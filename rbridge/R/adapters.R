@@ -30,6 +30,8 @@ adapt_model <- function(model, context) {
     adapt_glmnet
   } else if (inherits(model, "coxph")) {
     adapt_coxph
+  } else if (inherits(model, "survreg")) {
+    adapt_survreg
   } else if (inherits(model, "lm")) {
     adapt_lm
   } else {
@@ -60,9 +62,14 @@ adapt_function <- function(model, context) {
   )
 }
 
+predict_method <- function(model) {
+  Find(is.function, lapply(.class2(model), function(class) {
+    utils::getS3method("predict", class, optional = TRUE, envir = asNamespace("stats"))
+  }))
+}
+
 adapt_other <- function(model, context) {
-  has_method <- function(class) !is.null(utils::getS3method("predict", class, TRUE, asNamespace("stats")))
-  if (!any(vapply(.class2(model), has_method, TRUE))) {
+  if (is.null(predict_method(model))) {
     fail(
       "there is no predict method for a model of class ", quoted(class(model)),
       "; if a package provides the method, load it with library()"
@@ -76,6 +83,9 @@ adapt_other <- function(model, context) {
   adapter <- new_adapter(
     class(model)[1], if (classifies) "probability" else "unknown",
     classes = outcome_classes(context),
+    caveats = if (inherits(context$outcome, "Surv") && list(context$loss) %in% list("auto", "cox")) {
+      "this model's predictions are taken as log hazard ratios; if they are not, pass a function that gives those"
+    },
     predict = function(rows) {
       chosen <<- chosen %||% prediction_type(model, rows, context, classifies)
       do.call(call_predict, c(list(quote(model), quote(rows), quote(context)), chosen))

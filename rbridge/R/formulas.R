@@ -10,28 +10,33 @@ used_variables <- function(terms) {
 # `changes` replaces arguments of the model's call when it is fitted again.
 with_formula <- function(adapter, model, formula, context, changes = list(), classifies = FALSE) {
   call <- tryCatch(stats::getCall(model), error = function(condition) NULL)
-  terms <- stats::terms(formula)
+  terms <- tryCatch(stats::terms(formula), error = function(condition) NULL) # a non-linear formula has none
   names <- union(all.vars(formula[[length(formula)]]), all.vars(call$offset))
+  if (inherits(model, "nls")) names <- setdiff(names, names(stats::coef(model)))
   adapter$formula <- formula
   adapter$variables <- without_constants(names, terms, context)
   if (!is.null(model_terms(model))) {
     adapter["passengers"] <- list(setdiff(adapter$variables, c(used_variables(terms), all.vars(call$offset))))
   }
   env <- environment(formula) %||% context$env
-  fitter <- fitting_function(call, env)
+  fitter <- fitting_function(call, env, environment(predict_method(model)))
   if (is.null(fitter) || length(formula) != 3) {
     return(adapter)
   }
   call <- match.call(fitter, call)
-  if (!all(c("formula", "data") %in% union(names(call), names(formals(fitter))))) {
+  takes_data <- any(c("data", "...") %in% names(formals(fitter)))
+  slot <- if ("formula" %in% names(call)) "formula" else if (length(call) > 1 && "~" %in% all.names(call[[2]])) 2
+  if (!takes_data || is.null(slot)) {
     return(adapter)
   }
+  name <- if (is.name(call[[1]])) as.character(call[[1]])
   call[names(changes)] <- changes
   adapter$takes_weights <- "weights" %in% c(names(formals(fitter)), names(call))
   adapter$refit <- function(rows, y, weights, threads) {
     refuse_row_arguments(call, weights)
     training <- training_set(formula, rows, if (classifies) as.factor(y) else y, weights, env)
-    call$formula <- training$formula
+    if (!is.null(name)) assign(name, fitter, training$env)
+    call[[slot]] <- training$formula
     call$data <- quote(.rows)
     call$weights <- if (!is.null(weights)) quote(.weights)
     adapt_model(evaluate_refit(call, training$env), context)
@@ -49,9 +54,10 @@ without_constants <- function(names, terms, context) {
   Filter(Negate(is_constant), names)
 }
 
-fitting_function <- function(call, env) {
-  fitter <- if (is.call(call)) tryCatch(eval(call[[1]], env), error = function(condition) NULL)
-  if (is.function(fitter)) fitter
+# A call may name a function that its package does not export, or whose package is not attached.
+fitting_function <- function(call, env, package) {
+  found_in <- function(env) tryCatch(eval(call[[1]], env), error = function(condition) NULL)
+  if (is.call(call)) Find(is.function, list(found_in(env), found_in(package)))
 }
 
 # These arguments describe the original rows, so they cannot follow the rows into a fold.

@@ -6,12 +6,15 @@ adapt_formula <- function(formula, data, learner, context) {
   formula <- stats::formula(terms)
   y <- context$outcome
   classifies <- is.factor(y) || is.logical(y) || (is.null(learner) && is.vector(y) && all(y %in% 0:1))
+  variables <- without_constants(used_variables(terms), terms, context)
+  if (!length(variables)) fail("the formula has no features")
   new_adapter(
     if (is.null(learner)) "ranger" else "learner", if (classifies) "probability" else "unknown",
     formula = formula,
-    variables = without_constants(used_variables(terms), terms, context),
+    variables = variables,
     takes_weights = is.null(learner) || "weights" %in% names(formals(learner)),
     refit = function(rows, y, weights, threads) {
+      rows <- rows[names(rows) %in% variables] # not bystanders, or columns that are only adjusted for
       if (is.null(learner)) {
         return(default_forest(rows, if (classifies) as.factor(y) else y, weights, threads, context))
       }

@@ -1,4 +1,4 @@
-# lm, glm, coxph and glmnet.
+# lm, glm, coxph, survreg and glmnet.
 
 linear_structure <- function(slopes, intercept, link) {
   slopes <- unname(as.matrix(slopes))
@@ -73,7 +73,21 @@ adapt_coxph <- function(model, context) {
   }
   # Clusters change only the model's own standard errors.
   model$call[c("cluster", "id", "robust")] <- NULL
-  if (class(model)[1] %in% c("coxph", "coxph.penal")) model$call[[1]] <- quote(survival::coxph)
+  with_formula(adapter, model, stats::formula(model), context)
+}
+
+# Its predictions are times. Only these distributions also make it a model of proportional hazards.
+adapt_survreg <- function(model, context) {
+  need_package("survival")
+  if (!list(model$dist) %in% list("weibull", "exponential", "rayleigh") || length(model$scale) != 1) {
+    fail("only a Weibull or exponential survreg model with one scale has a hazard ratio; pass a prediction function")
+  }
+  adapter <- new_adapter(
+    "survreg", "risk",
+    predict = function(rows) -call_predict(model, rows, context, type = "lp") / model$scale,
+    design = function(rows) formula_design(model, rows),
+    structure = function() linear_structure(-formula_slopes(model) / model$scale, 0, "identity")
+  )
   with_formula(adapter, model, stats::formula(model), context)
 }
 

@@ -47,10 +47,7 @@ serve <- function(state, request) {
   adapter <- state$adapters[[as.character(request$model %||% 0L)]]
   context <- state$context
   switch(request$action,
-    describe = {
-      for (caveat in adapter$caveats) warning(caveat)
-      register(state, adapter)
-    },
+    describe = register(state, adapter),
     predict = checked_predictions(adapter, received_rows(request$rows, adapter, context)),
     design = {
       design <- adapter$design(received_rows(request$rows, adapter, context))
@@ -64,6 +61,7 @@ serve <- function(state, request) {
 }
 
 register <- function(state, adapter) {
+  for (caveat in adapter$caveats) warning(caveat)
   state$count <- state$count + 1L
   state$adapters[[as.character(state$count)]] <- adapter
   list(

@@ -15,6 +15,24 @@ test_that("an unfamiliar classifier is asked for probabilities, which are matche
   expect_scores_of(result, function(rows) plogis(rows$a), as.integer(held_out$class == "ill"))
 })
 
+test_that("an unfamiliar survival model comes with a warning about its scale", {
+  skip_if_not_installed("survival")
+  registerS3method("predict", "toy_hazard", function(object, newdata) newdata$a)
+  model <- structure(list(), class = "toy_hazard")
+  expect_warning(explain(model, y = c("time", "status"), features = "a"), "log hazard ratios")
+})
+
+test_that("a non-linear formula's parameters are not features", {
+  fit <- nls(y ~ level + slope * a + bend * b, train, list(level = 0, slope = 1, bend = 1))
+  expect_equal(coef(explain(fit, cv = 2)), coef(explain(lm(y ~ a + b, train), cv = 2)), tolerance = 1e-6)
+})
+
+test_that("a learner never sees a bystander", {
+  everything <- function(data) lm(y ~ ., data)
+  result <- explain(y ~ a, learner = everything, features = c("a", "b"), cv = 2, explainer = "permutation")
+  expect_equal(coef(result)[["b"]], 0)
+})
+
 test_that("hard labels get the 0-1 loss", {
   sign_of <- function(values) factor(ifelse(values > 0, "up", "down"), c("up", "down"))
   result <- explain(function(rows) sign_of(rows$x1), corners[1:2], sign_of(corners$x1))

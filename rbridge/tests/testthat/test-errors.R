@@ -38,6 +38,7 @@ test_that("bad data is named", {
   expect_error(explain(fit, transform(held_out, a = I(as.list(a)))), "column 'a' is of class")
   expect_error(explain(fit, background = transform(train, site = 1)), "numeric in only one")
   expect_error(explain(outcome ~ a, cv = 2), "response that is in data")
+  expect_error(explain(y ~ 1, cv = 2), "no features")
   named <- cbind(held_out[c("a", "y")], id = paste0("p", 1:200))
   expect_error(explain(function(rows) rows$a, named, "y"), "column_types = c('id' = 'fixed')", fixed = TRUE)
 })
