@@ -6,7 +6,7 @@
 #'
 #' # Models
 #'
-#' `lm`, `glm`, `coxph`, `survreg`, `glmnet`, `cv.glmnet` and `ranger` are understood directly. Their forests, and linear
+#' `lm`, `glm`, `coxph`, `survreg`, `glmnet`, `cv.glmnet` and `ranger` are understood directly. Forests, and linear
 #' terms that each depend on one column, are evaluated natively after a check against `predict()`. Any other
 #' object with a `predict` method, and any function, is called on large batches of rows.
 #'

@@ -86,7 +86,7 @@ features are first mapped to independent latents, and each latent's importance i
 that carry it.
 }
 \section{Models}{
-\code{lm}, \code{glm}, \code{coxph}, \code{survreg}, \code{glmnet}, \code{cv.glmnet} and \code{ranger} are understood directly. Their forests, and linear
+\code{lm}, \code{glm}, \code{coxph}, \code{survreg}, \code{glmnet}, \code{cv.glmnet} and \code{ranger} are understood directly. Forests, and linear
 terms that each depend on one column, are evaluated natively after a check against \code{predict()}. Any other
 object with a \code{predict} method, and any function, is called on large batches of rows.
 

@@ -81,7 +81,7 @@ test_that("every explainer and its options give Python's numbers", {
 })
 
 test_that("the flow map is reached with its options", {
-  skip_if_not(reticulate::py_module_available("torch"), "torch is not installed")
+  skip_if(is.null(reticulate::import("importlib.util")$find_spec("torch")), "torch is not installed")
   data <- transform(train[c("a", "b", "y")], b = a^2 + b / 4)
   result <- explain(function(rows) rows$a, data, "y", map = "flow", blocks = list(1:2), nsamples = 2)
   expect_identical(result$settings$explainer, "FlowExplainer")

@@ -1,6 +1,8 @@
 skip_if_not_installed("ranger")
 
-grow <- function(response, data = train, ...) {
+training_rows <- train
+
+grow <- function(response, data = training_rows, ...) {
   formula <- reformulate(c("a", "b", "noise", "site"), response)
   do.call(ranger::ranger, list(formula, quote(data), num.trees = 10, seed = 1, ...))
 }
