@@ -56,7 +56,7 @@
 #'   * `weights`: each feature's share of each latent; `NULL` beyond 2,000 features.
 #'   * `diagnostics`: `median_dcor`, `max_dcor` and `worst_pair` for the latents' dependence, `mmd` for the
 #'     map's fidelity, and the labels `independence` and `fidelity`.
-#'   * `feature_names`, `evaluator`, `settings` and `notes`.
+#'   * `feature_names`, `evaluator`, `settings`, `notes`, and the Python packages' `versions`.
 #' @seealso [summary.dfi()], [confint.dfi()], [plot.dfi()], [compare_dfi()]
 #' @examplesIf unbraid_available()
 #' set.seed(1)

@@ -77,7 +77,7 @@ Monte Carlo part of that error. \code{phi_Z} and \code{se_Z} are for the latents
 \item \code{weights}: each feature's share of each latent; \code{NULL} beyond 2,000 features.
 \item \code{diagnostics}: \code{median_dcor}, \code{max_dcor} and \code{worst_pair} for the latents' dependence, \code{mmd} for the
 map's fidelity, and the labels \code{independence} and \code{fidelity}.
-\item \code{feature_names}, \code{evaluator}, \code{settings} and \code{notes}.
+\item \code{feature_names}, \code{evaluator}, \code{settings}, \code{notes}, and the Python packages' \code{versions}.
 }
 }
 \description{

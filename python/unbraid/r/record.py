@@ -47,6 +47,7 @@ def as_record(result: Result, diagnose: bool = True) -> Attributed:
             name: strings(value) if isinstance(value, tuple) else value
             for name, value in asdict(result.settings).items()
         },
+        "versions": dict(result.versions),
         "notes": strings(map(in_r_terms, result.notes)),
         "diagnostics": None if diagnostics is None else _diagnostics_record(diagnostics),
     }
@@ -85,6 +86,7 @@ def from_record(record: dict[str, Any]) -> Result:
         notes=tuple(record["notes"]),
         sample=Sample(np.zeros(0, dtype=np.intp), no_rows, {}),
         diagnose=lambda: diagnostics,
+        versions=(),
     )
 
 
