@@ -4,6 +4,7 @@ BIN := .venv/bin
 CPP := $(wildcard cpp/*.?pp cpp/bindings/*.?pp)
 # Unpinned, torch resolves to a CUDA build of several GB.
 TORCH ?= torch==2.13.0
+EXTRAS := flow,dask,test,lint$(shell command -v R >/dev/null && echo ,r)
 INSTALL := $(BIN)/pip install --quiet --editable
 
 .PHONY: demo test lint bench sanitize format clean
@@ -16,6 +17,7 @@ demo: .venv/built
 
 test: lint
 	$(BIN)/pytest
+	rbridge/check.sh
 
 lint: .venv/tools
 	$(BIN)/ruff check .
@@ -47,7 +49,7 @@ clean:
 
 .venv/tools: pyproject.toml CMakeLists.txt $(CPP) | .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet '$(TORCH)'
-	$(INSTALL) '.[flow,dask,test,lint]' --config-settings=cmake.define.UNBRAID_WERROR=ON
+	$(INSTALL) '.[$(EXTRAS)]' --config-settings=cmake.define.UNBRAID_WERROR=ON
 	touch $@ .venv/built
 
 .venv/peers: | .venv/tools

@@ -7,11 +7,11 @@ import argparse
 
 import numpy as np
 import pandas as pd
-from common import print_header, print_row, rate, replicate
-from scenarios import LIVE, SCENARIOS, SHAPES
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
+from common import print_header, print_row, rate, replicate
+from scenarios import LIVE, SCENARIOS, SHAPES
 from unbraid import ConditionalExplainer, LOCOExplainer, OTExplainer
 from unbraid.datasets import linear_blocks, paper_design
 

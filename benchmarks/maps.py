@@ -4,9 +4,9 @@ import argparse
 
 import numpy as np
 import pandas as pd
-from common import best_time, print_header, print_row, rate, replicate
 from sklearn.ensemble import RandomForestRegressor
 
+from common import best_time, print_header, print_row, rate, replicate
 from unbraid import EOTExplainer, FlowExplainer, OTExplainer
 from unbraid.datasets import curved_pairs, paper_design
 

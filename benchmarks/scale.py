@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import best_time, print_header, print_row, rate, replicate
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
+from common import best_time, print_header, print_row, rate, replicate
 from unbraid import OTExplainer
 from unbraid.datasets import linear_blocks, paper_design
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+
 from calibration import judged, known_run, least_squares_run
 from scenarios import SCENARIOS
-
 from unbraid import OTExplainer
 from unbraid.datasets import linear_blocks
 

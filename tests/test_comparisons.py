@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from helpers import clinic, correlated
 from numpy.testing import assert_allclose
 from scipy import special
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LinearRegression
 
+from helpers import clinic, correlated
 from unbraid import ConditionalExplainer, LOCOExplainer, OTExplainer, PermutationExplainer, compare
 from unbraid.datasets import block_correlation, linear_blocks
 

@@ -9,12 +9,12 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Recorder, assert_native
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
 import unbraid
+from helpers import Recorder, assert_native
 from unbraid.datasets import curved_pairs
 
 STUDY = curved_pairs(400, 4, random_state=0)

@@ -14,12 +14,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import correlated, explain
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import RandomForestRegressor
 
+from helpers import correlated, explain
 from unbraid._core import core, instruction_sets
 from unbraid.arrays import starts_of
 from unbraid.models.structure import Trees

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import explain
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import unbraid
+from helpers import explain
 from unbraid import OTExplainer
 
 X = np.random.default_rng(0).standard_normal((40, 2))

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from helpers import correlated, explain
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import linalg
 from sklearn.linear_model import LinearRegression
 
+from helpers import correlated, explain
 from unbraid._core import core
 from unbraid.datasets import genizi, linear_blocks
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import explain
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from statsmodels.stats.multitest import multipletests, multitest_methods_names
 
+from helpers import explain
 from unbraid.datasets import linear_blocks
 from unbraid.inference import Reference, interval_table
 from unbraid.variance import Terms, error_rows

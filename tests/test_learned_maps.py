@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import correlated, explain
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import linalg
 
+from helpers import correlated, explain
 from unbraid import EOTExplainer, FlowExplainer, FlowMap
 from unbraid.datasets import curved_pairs, paper_design
 from unbraid.maps.flow.field import Field, initial_parameters

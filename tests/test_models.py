@@ -6,7 +6,6 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 import torch
-from helpers import assert_native, clinic, correlated, explain
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import linear_model as lm
@@ -20,6 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
+from helpers import assert_native, clinic, correlated, explain
 from unbraid import OTExplainer
 
 

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import xgboost as xgb
-from helpers import Recorder, correlated, explain
 from numpy.testing import assert_allclose
 from scipy import special
 from sklearn import metrics
@@ -14,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import KFold
 from statsmodels.duration.survfunc import SurvfuncRight
 
+from helpers import Recorder, correlated, explain
 from unbraid import OTExplainer
 from unbraid.losses import Huber, Pinball, SurvivalBrier
 from unbraid.outcomes import as_survival

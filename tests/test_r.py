@@ -124,7 +124,7 @@ def test_refits_are_forgotten_once_they_are_scored(r, data):
     model = host.r_model(r("lm(y ~ a + b, train)"))
     X = data[["a", "b"]]
     expected = LOCOExplainer(smf.ols("y ~ a + b", data))(X, data.y)
-    assert_same(LOCOExplainer(model, cv=5, n_jobs=1)(X, data.y), expected)
+    assert_same(LOCOExplainer(model, cv=5)(X, data.y), expected)
     gc.collect()
     model.predict(X)
     with pytest.raises(RError):

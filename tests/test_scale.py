@@ -6,11 +6,11 @@ import tracemalloc
 import joblib
 import numpy as np
 import pytest
-from helpers import assert_native, explain
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
+from helpers import assert_native, explain
 from unbraid import EOTExplainer, OTExplainer
 from unbraid.datasets import curved_pairs, linear_blocks
 

@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import xgboost as xgb
-from helpers import assert_native, clinic, correlated, explain
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -15,6 +14,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, StandardScaler
 
+from helpers import assert_native, clinic, correlated, explain
 from unbraid import OTExplainer
 from unbraid.evaluators import choose_evaluator, predict_cells
 from unbraid.models import adapt

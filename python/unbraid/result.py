@@ -283,6 +283,12 @@ class Result:
 
         storage.save(self, path)
 
+    def to_r(self) -> Any:
+        """The object that the R package's `dfi()` returns, through rpy2. R's `saveRDS` can write it."""
+        from unbraid.r import record
+
+        return record.to_r(self)
+
     def _repr_html_(self) -> str:
         from unbraid import report
 

@@ -8,6 +8,7 @@ import numpy as np
 from unbraid.arrays import Floats, Indices, generator, seed_for, spaced
 from unbraid.crossfit import Fold, plan_folds
 from unbraid.evaluators import Evaluator, PredictEvaluator, choose_evaluator, predict_cells
+from unbraid.limits import map_row_limit
 from unbraid.losses import Kernel, Loss
 from unbraid.maps.base import MapData, Rows
 from unbraid.models import Model
@@ -17,7 +18,6 @@ from unbraid.options import positions_of
 from unbraid.outcomes import read_clusters, read_outcome, read_weights
 from unbraid.perturbation import Perturbation
 from unbraid.tables import Table
-from unbraid.limits import map_row_limit
 from unbraid.tally import Design
 
 _PROBE_ROWS = 64

@@ -9,10 +9,10 @@ import numpy as np
 from unbraid._core import core
 from unbraid.arrays import Flags, Floats, Indices, spaced
 from unbraid.evaluators.inputs import Inputs
+from unbraid.limits import map_row_limit
 from unbraid.models.structure import Link, Trees, Unsupported
 from unbraid.perturbation import Kind, Perturbation
 from unbraid.tables import Table
-from unbraid.limits import map_row_limit
 
 
 class TreeEvaluator:

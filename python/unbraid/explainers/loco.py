@@ -108,7 +108,11 @@ class LOCOExplainer(GroupedExplainer):
         targets = self._targets(study.table.names, study.map_data(threads).movable)[0]
         tasks = [(number, columns) for number in range(len(fitted)) for columns in targets.values()]
         refits = run_tasks(
-            _predict_without, (study, model, resolve_loss(self.loss)), tasks, threads, spread=True
+            _predict_without,
+            (study, model, resolve_loss(self.loss)),
+            tasks,
+            threads,
+            spread=model.thread_safe,
         )
         predictions = list(tracked(refits, len(tasks), "Refitting", self.progress))
         for number, (fold, fit) in enumerate(zip(study.folds, fitted, strict=True) if targets else ()):

@@ -19,6 +19,7 @@ class Model:
     fitted = True
     refittable = False
     takes_weights = False
+    thread_safe = True
     takes_constants = False  # whether it can be fitted with a column that never varies
 
     @property

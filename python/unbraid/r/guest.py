@@ -65,8 +65,6 @@ def _explain(
         import_torch_apart()
     kind = getattr(unbraid, (MAPS | BASELINES)[explainer[0]])
     options = _checked(options, [field.name for field in fields(kind) if field.name not in _SET_BY_R])
-    if explainer[0] == "loco":
-        options["n_jobs"] = 1  # it would spread the refits over threads, and R has one
     if folds is not None:
         options["cv"] = [(folds != fold, folds == fold) for fold in np.unique(folds)]
     if isinstance(y, dict):

@@ -23,9 +23,7 @@ class Link:
 
     def ask(self, action: str, **arguments: Any) -> Any:
         if threading.get_ident() != self.thread:
-            raise RuntimeError(
-                "R runs on one thread, so an R model cannot be used from others; pass n_jobs=1"
-            )
+            raise RuntimeError("R runs on one thread, so an R model cannot be used from others")
         released = [self.released.pop() for _ in range(len(self.released))]
         reply = wire.loads(self.exchange(wire.dumps({"action": action, "released": released, **arguments})))
         if "interrupted" in reply:

@@ -44,6 +44,8 @@ class Level(str):
 
 
 class RModel(Model):
+    thread_safe = False
+
     def __init__(self, link: Link, description: dict[str, Any]) -> None:
         self.link, facts = link, wire.plain(description)
         self.number, self._name = facts["number"], facts["name"]
