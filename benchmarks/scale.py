@@ -32,9 +32,8 @@ def transcriptome():
     X, y = tumours(1)
     seconds, result = best_time(lambda: OTExplainer(model, cv="prefit")(X, y), 1)
     found = result.conf_int(multitest_method="fdr_bh").reject_null.to_numpy()
-    print(
-        f"{seconds:.0f} s, {peak_memory()}; found {found[:200].mean():.0%} of the signal genes, {found[200:].sum()} others"
-    )
+    print(f"{seconds:.0f} s, {peak_memory()}")
+    print(f"found {found[:200].mean():.0%} of the signal genes, and {found[200:].sum()} others")
     print(*result.notes)
 
 

@@ -104,6 +104,8 @@ def test_a_saved_map_gives_the_result_of_training_afresh(flow_map, tmp_path):
     assert reused(curved_pairs(1000, 6, random_state=1).X).diagnostics.independence == "GOOD"
     with pytest.raises(ValueError, match="other columns"):
         reused(STUDY.X[:, :4])
+    with pytest.raises(ValueError, match=r"'x3'.*other units"):
+        reused(STUDY.X * [1, 1, 1, 1000, 1, 1])
 
 
 def test_the_first_saved_format_still_opens(request):

@@ -25,6 +25,14 @@ from unbraid.r.record import to_r
 INPUTS = ["a", "b", "site"]
 
 
+@pytest.fixture(scope="module", autouse=True)
+def library_path():
+    """Starting R puts the system's libraries first, which can break the Pythons that later tests start."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LD_LIBRARY_PATH", os.environ.get("LD_LIBRARY_PATH", ""))
+        yield
+
+
 def require(present, what):
     if not present:
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"{what} is not installed")

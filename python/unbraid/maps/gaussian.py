@@ -1,5 +1,7 @@
 """Gaussian optimal transport: latents are the standardised columns, whitened by the symmetric root."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from unbraid._core import core
@@ -10,13 +12,34 @@ from unbraid.maps.standardise import Projection, Standardiser
 from unbraid.perturbation import ColumnRules, Form, Perturbation
 
 
+class Moments(NamedTuple):
+    """All that whitening takes from the rows."""
+
+    location: Floats
+    scale: Floats
+    correlation: Floats  # a block matrix
+
+
 class GaussianPart(Part):
-    def __init__(self, blocks: list[Indices], data: MapData, covariates: list[Projection]) -> None:
+    def __init__(
+        self,
+        blocks: list[Indices],
+        data: MapData,
+        covariates: list[Projection],
+        moments: Moments | None = None,
+    ) -> None:
         self.data, self.layout = data, Layout(blocks, data.rules)
         layout = self.layout
         self.standardise = Standardiser(layout, data, covariates)
+        if moments is not None:
+            self.standardise.restate(moments.location, moments.scale)
         self.standard = standard = self.standardise(data.rows)
-        correlation = layout.products(standard * data.rows.weights[:, None], standard, data.threads)
+        correlation = (
+            moments.correlation
+            if moments
+            else layout.products(standard * data.rows.weights[:, None], standard, data.threads)
+        )
+        self.moments = Moments(self.standardise.location, self.standardise.scale, correlation)
         self.spectrum, self.basis, self.root, self.inverse, self.null = core.gaussian_roots(
             layout.block_starts, correlation, data.threads
         )

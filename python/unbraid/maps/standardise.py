@@ -96,11 +96,19 @@ class Standardiser:
         """One standard unit of each coordinate."""
         return self.spread * self.deviation
 
+    @property
+    def location(self) -> Floats:
+        """The value of each coordinate that becomes 0."""
+        return self.centre + self.spread * self.mean
+
+    def restate(self, location: Floats, scale: Floats) -> None:
+        """Takes on the location and scale that other rows gave."""
+        spread = np.where(self.spread > 0, self.spread, np.inf)
+        self.mean, self.deviation = (location - self.centre) / spread, scale / spread
+
     def __call__(self, rows: Rows) -> Floats:
         values = self._residuals(rows)
-        if self.covariates or len(self.gappy):
-            return scaled(self._filled(rows, values), self.mean, self.deviation)
-        return values
+        return scaled(self._filled(rows, values) if self.gappy else values, self.mean, self.deviation)
 
     def covariates_of(self, rows: Rows) -> Floats:
         return np.hstack([projection(rows) for projection in self.covariates])

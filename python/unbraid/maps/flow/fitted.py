@@ -1,6 +1,7 @@
 """A trained flow map, which can be reused, saved and loaded."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from unbraid.arrays import Indices, row_hashes, seed_for
 from unbraid.maps.backbone import Backbone
 from unbraid.maps.base import FittedMap, MapData
 from unbraid.maps.flow.bundles import bundles_of
-from unbraid.maps.gaussian import GaussianPart
+from unbraid.maps.gaussian import GaussianPart, Moments
 from unbraid.maps.learned import FEWEST_UNITS, MEMBERS, random_folds, with_members
 
 _KIND, _VERSION = "flow map", 1
@@ -21,7 +22,7 @@ _KIND, _VERSION = "flow map", 1
 class FlowMap:
     """Dependence blocks and their trained networks, from `FlowExplainer.fit_map`.
 
-    It holds no rows. Scaling, whitening and the pool of draws are cheap, and come from the rows of each call.
+    It holds no rows: the pool of draws comes from the rows of each call.
 
     Attributes
     ----------
@@ -33,6 +34,7 @@ class FlowMap:
     feature_names: tuple[str, ...]
     blocks: tuple[tuple[int, ...], ...]
     widths: tuple[int, ...]  # coordinates of each column in the blocks
+    moments: tuple[Moments, ...]  # for each member
     networks: tuple[dict[str, np.ndarray], ...]  # for each bundle: members x blocks x ...
     fingerprints: np.ndarray  # of the training rows, so that a row is served by the member that left it out
     folds: Indices
@@ -45,10 +47,10 @@ class FlowMap:
     def train(cls, backbone: Backbone, blocks: list[Indices], device: str) -> "FlowMap":
         data, networks = backbone.data, []
         folds = random_folds(data)
+        whitenings = _whitenings(backbone, blocks, folds, [None] * MEMBERS if blocks else [])
         if blocks:
             from unbraid.maps.flow.training import train
 
-            whitenings = _whitenings(backbone, blocks, folds)
             whitened = [whitening.encode(data.rows, data.threads) for whitening in whitenings]
             for number, bundle in enumerate(bundles_of(whitenings[0].layout)):
                 rows, seed = [bundle.gather(each) for each in whitened], seed_for(data.seed, "flow", number)
@@ -62,6 +64,7 @@ class FlowMap:
             tuple(data.names),
             listed,
             widths,
+            tuple(whitening.moments for whitening in whitenings),
             tuple(networks),
             fingerprints,
             folds[: len(fingerprints)],
@@ -92,7 +95,9 @@ class FlowMap:
                 share,
                 device,
             )
-            for member, whitening in enumerate(_whitenings(backbone, list(map(np.array, self.blocks)), folds))
+            for member, whitening in enumerate(
+                _whitenings(backbone, list(map(np.array, self.blocks)), folds, self.moments)
+            )
         ]
         return with_members(backbone, members, folds)
 
@@ -117,6 +122,7 @@ class FlowMap:
             for bundle, each in enumerate(self.networks)
             for name, value in each.items()
         }
+        arrays |= {name: np.array([getattr(each, name) for each in self.moments]) for name in Moments._fields}
         write_archive(
             path,
             _KIND,
@@ -143,6 +149,7 @@ class FlowMap:
                 names,
                 blocks,
                 tuple(meta["widths"]),
+                tuple(map(Moments, *(arrays[name] for name in Moments._fields))),
                 networks,
                 arrays["fingerprints"],
                 arrays["folds"],
@@ -152,11 +159,19 @@ class FlowMap:
             raise ValueError(f"{os.fspath(path)} is a damaged flow map: {error}") from error
 
 
-def _whitenings(backbone: Backbone, blocks: list[Indices], folds: Indices) -> list[GaussianPart]:
-    return [
-        GaussianPart(blocks, backbone.data.subset(folds != member), backbone.covariates)
-        for member in range(MEMBERS)
+def _whitenings(
+    backbone: Backbone, blocks: list[Indices], folds: Indices, moments: Sequence[Moments | None]
+) -> list[GaussianPart]:
+    parts = [
+        GaussianPart(blocks, backbone.data.subset(folds != member), backbone.covariates, known)
+        for member, known in enumerate(moments)
     ]
+    for part in parts:
+        size = np.sqrt(part.data.rows.weights @ np.square(part.standard))
+        if (odd := (size > 5) | ((size > 0) & (size < 0.1))).any():
+            name = backbone.data.names[part.layout.columns[part.layout.latent_of[odd.argmax()]]]
+            raise ValueError(f"column {name!r} is far from what the map was fitted on; is it in other units?")
+    return parts
 
 
 def _widths(data: MapData, blocks: tuple[tuple[int, ...], ...]) -> tuple[int, ...]:

@@ -11,10 +11,10 @@ from unbraid.arrays import runs, seed_for
 from unbraid.maps.flow.field import Field, initial_parameters
 from unbraid.maps.flow.threads import on_threads
 
-_BATCH = 128
+_BATCH = 256
 _ROUND = 50  # steps between checks on the held-out rows
 _PATIENCE = 4  # rounds
-_VALIDATION_POINTS = 1024
+_VALIDATION_POINTS = 2048
 _SHARD_UNITS = 1024  # hidden units trained together: enough to outweigh Python's share of a step
 
 
@@ -60,7 +60,7 @@ class _Shard:
         rng = torch.Generator().manual_seed(seed)
         self.training = _Paths(rows, weights * ~held_out, live, rng)
         (self.validation,) = _Paths(rows, weights * held_out, live, rng).draw(1, _VALIDATION_POINTS)
-        initial = initial_parameters(*rows.shape[:2], hidden, rng)
+        initial = initial_parameters(len(rows), rows.shape[1], hidden, rng)
         self.shapes = {name: value.shape[1:] for name, value in initial.items()}
         # One row of numbers for each network, so that a step updates a single tensor.
         self.state = torch.cat([value.flatten(1) for value in initial.values()], dim=1).to(rows.device)
