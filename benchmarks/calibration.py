@@ -114,16 +114,18 @@ def forest(runs=100):
 def conditional_run(seed, kind, options):
     study = linear_blocks(random_state=seed)
     variance = 0.2 * (1 + 4 * 0.8) / (1 + 3 * 0.8)  # of one feature, given the other four in its block
-    result = kind(LinearRegression(), random_state=seed, n_jobs=1, **options)(study.X, study.y)
+    model = study.model if "cv" in options else LinearRegression()
+    result = kind(model, random_state=seed, n_jobs=1, **options)(study.X, study.y)
     return judged(result, variance * np.array([1, 0.25]))
 
 
 def conditional(runs=200):
-    print_header("Cross-fitted least squares", "Coverage", "Type-I error", "Power")
+    print_header("Method and model", "Coverage", "Type-I error", "Power")
     methods = {
-        "CPI": (ConditionalExplainer, {}),
-        "SCPI": (ConditionalExplainer, {"method": "scpi"}),
-        "LOCO": (LOCOExplainer, {}),
+        "CPI, known model": (ConditionalExplainer, {"cv": "prefit"}),
+        "CPI, least squares": (ConditionalExplainer, {}),
+        "SCPI, least squares": (ConditionalExplainer, {"method": "scpi"}),
+        "LOCO, least squares": (LOCOExplainer, {}),
     }
     for name, method in methods.items():
         print_row(name, *map(rate, replicate(conditional_run, runs, *method).T))

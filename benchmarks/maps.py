@@ -11,7 +11,7 @@ from unbraid import EOTExplainer, FlowExplainer, OTExplainer
 from unbraid.datasets import curved_pairs, paper_design
 
 MAPS = {"Gaussian": OTExplainer, "Sinkhorn": EOTExplainer, "flow": FlowExplainer}
-ROWS = 1000
+ROWS = 3000  # the map is fitted on the first 1,000 and judged on the rest
 
 
 def ring(rng):
@@ -62,20 +62,22 @@ def first_column(X):
 
 
 def shapes(runs=3):
-    """The worst held-out latent distance correlation, as a mean over runs, and the time of one run."""
+    """The worst latent distance correlation, as a mean over runs, and the time of one run."""
     print_header("Dependence", *MAPS)
     for name, simulate in SHAPES.items():
         cells = []
         for kind in MAPS.values():
             tables = [simulate(np.random.default_rng(seed)) for seed in range(runs)]
-            timed = [best_time(lambda X=X, kind=kind: kind(first_column)(X), 1) for X in tables]
+            timed = [
+                best_time(lambda X=X, kind=kind: kind(first_column, X[:1000])(X[1000:]), 1) for X in tables
+            ]
             worst = np.mean([result.diagnostics.max_dcor for _, result in timed])
             cells.append(f"{worst:.3f} ({np.median([seconds for seconds, _ in timed]):.2f} s)")
         print_row(name, *cells)
 
 
 def curved_run(seed, kind, d, fitted):
-    study = curved_pairs(ROWS, d, random_state=seed)
+    study = curved_pairs(1000, d, random_state=seed)
     model, cv = (
         (RandomForestRegressor(20, min_samples_leaf=5, max_features=0.5), 5)
         if fitted

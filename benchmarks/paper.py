@@ -105,6 +105,7 @@ def by_shap(X, y):
 
 SELECTORS = {
     "Gaussian": lambda X, y: OTExplainer(forest(), n_jobs=1)(X, y).phi_X,
+    "Gaussian, no labels": lambda X, y: OTExplainer(forest().fit(X, y), n_jobs=1)(X).phi_X,
     "clusters, then CPI": by_clusters_then_cpi,
     "SHAP": by_shap,
     "the forest's own": lambda X, y: forest().fit(X, y).feature_importances_,

@@ -113,14 +113,15 @@ class Tally:
         return numbers, totals
 
     def _leaks(self) -> tuple[Floats, Floats]:
-        """The floor under each standard error, and the share of each estimate that leaks away."""
+        """The floor under each standard error, and the share of each estimate that may be missing."""
         scored = self._scored()
         total = sum(np.maximum(sums["importance"], 0).sum() for _, _, sums in scored)
         floor, leaked = np.full(self.width, _ROUNDING_FLOOR * total), np.zeros(self.width)
         for part, _, sums in scored:
             gained, lost = part.leaks(sums["importance"], total)
             floor[part.outputs] += gained
-            leaked[part.outputs] += sums["share"] * lost
+            # A mean of m squares is uncertain by over 1/sqrt(m) of itself, however mild this sample's tails.
+            leaked[part.outputs] += sums["share"] * np.hypot(lost, part.data.size**-0.5)
         return floor, leaked
 
     def _map_noise(self) -> Floats:

@@ -85,7 +85,7 @@ def standard_errors(errors: Floats) -> Floats:
 def error_rows(
     scores: Terms, influence: Terms, shifts: Floats, leaked: Floats, cross_fitted: bool, threads: int
 ) -> Floats:
-    """`shifts` are further error rows. `leaked` is the share of each estimate that the map's noise leaks away."""
+    """`shifts` are further error rows. `leaked` is the share of each estimate that may be missing."""
     assert scores.mean is not None
     units = len(np.unique(scores.units[scores.weights > 0]))
     correction = np.sqrt(units / (units - 1))

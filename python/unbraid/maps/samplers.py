@@ -148,6 +148,10 @@ class ConditionalPart(GroupPart):
                 spread = np.sqrt(weights @ np.square(standard[:, own] - standard @ slopes))[0]
                 self.regressions[column] = _Regression(own, slopes, np.zeros(1), max(spread, 1e-300))
 
+    def leaks(self, importance: Floats, total: float) -> tuple[Floats, Floats]:
+        """Residuals on the fitting rows are too small, by the share of the rows that the regression spends."""
+        return np.zeros(len(self.groups)), np.full(len(self.groups), self.layout.width / len(self.data.rows))
+
     def _logistic(self, standard: Floats, column: int, own: slice, unknown: Indices) -> _Regression:
         from sklearn.linear_model import LogisticRegression
 
