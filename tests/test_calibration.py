@@ -26,6 +26,16 @@ def test_cross_fitted_least_squares_covers_the_population_value():
     assert type_one <= 0.05
 
 
+def test_null_columns_that_are_mostly_missing_stay_null():
+    rejected = []
+    for seed in range(30):
+        study = linear_blocks(300, 6, block_size=2, random_state=seed)
+        study.X[:, 2:][np.random.default_rng(seed).random((300, 4)) < 0.85] = np.nan
+        result = OTExplainer(lambda X: X[:, 0], cv="prefit", random_state=seed)(study.X, study.y)
+        rejected.append(result.conf_int().reject_null[2:])
+    assert np.mean(rejected) <= 0.05
+
+
 def test_standard_errors_match_the_spread_when_the_map_has_rows_of_its_own():
     results, covered = [], []
     for seed in range(100):

@@ -124,7 +124,9 @@ def test_statsmodels_formulas(trial, fit, outcome):
     assert_allclose(result.phi_X, by_function.phi_X, atol=1e-10)
 
 
-@pytest.mark.parametrize("terms", ["age * pulse", "smoker * ward", "I(age ** 2)", "np.log(age) + ward"])
+@pytest.mark.parametrize(
+    "terms", ["age * pulse", "smoker * ward", "I(age ** 2)", "np.log(age) + ward", "bs(age, df=4)"]
+)
 def test_formulas_with_interactions_or_curves_go_through_predict(trial, terms):
     table, data = trial
     table, data = (each.assign(age=np.exp(each["age"] / 8)) for each in (table, data))

@@ -55,6 +55,9 @@ def plan_folds(
             "cv='prefit' with rows that the model has never seen"
         )
 
+    if y.dtype == SURVIVAL and model.task not in ("risk", "unknown"):
+        raise ValueError(f"y is a survival outcome, but {model.name} cannot be fitted to censored times")
+
     classifies = model.task in ("probability", "label") and y.ndim == 1
     labels = y["event"] if y.dtype == SURVIVAL else y
     strata = (

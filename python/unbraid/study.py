@@ -90,6 +90,12 @@ class Study:
         table = self.table
         rows = self.rows(np.arange(len(table)) if table.map_rows is None else table.map_rows)
         varies = np.fmax.reduce(rows.cells) > np.fmin.reduce(rows.cells)
+        frozen = self.reported[(~varies & (table.survey.highest > table.survey.lowest))[self.reported]]
+        if table.map_rows is not None and len(frozen):
+            raise ValueError(
+                f"column {table.names[frozen[0]]!r} varies in X but not in data, so there is nothing to redraw it "
+                "from; add rows to data, or leave data out"
+            )
         units = np.unique(self.design.units(rows.numbers), return_inverse=True)[1]
         movable, adjusters = (
             self.reported[varies[self.reported]],

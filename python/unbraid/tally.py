@@ -104,12 +104,15 @@ class Tally:
                 rows = part.data.rows
                 as_donors = terms.pop()[2] if np.array_equal(pool.numbers, rows.numbers) else 0
                 terms.append((rows.numbers, rows.weights, fitted[0] + as_donors, fitted[1]))
+            spread = np.sqrt(part.dilution(sums["importance"]))
             for own, weights, influence, through_weights in terms:
                 on_features, on_latents = part.attribute(_mean_weights(sums), influence, threads)
                 where = self._places(np.searchsorted(numbers, own), part)
                 on_latents = on_latents if part.per_column else on_latents + through_weights
                 for total, values in zip(totals, (on_features + through_weights, on_latents), strict=True):
-                    total[where] += weights[:, None] * (values - np.einsum("i,ij->j", weights, values))
+                    total[where] += np.outer(weights, spread) * (
+                        values - np.einsum("i,ij->j", weights, values)
+                    )
         return numbers, totals
 
     def _leaks(self) -> tuple[Floats, Floats]:

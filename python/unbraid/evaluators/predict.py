@@ -67,7 +67,7 @@ class PredictEvaluator:
                 try:
                     with np.errstate(invalid="ignore", divide="ignore"):  # the NaN itself is reported
                         predictions = predict_cells(self.model.predict, table, cells)
-                except ValueError as error:
+                except Exception as error:  # splines and formulas each fail in their own way
                     raise BadPrediction(f"on counterfactual rows, {error}") from error
                 moved[run, :, some] = predictions.reshape(count, width, draws, -1).transpose(0, 3, 1, 2)
         return own, moved

@@ -140,7 +140,10 @@ class Explainer:
             tally = self._score(study, objective, fitted, resamplings, width, threads)
         except BadPrediction:
             # A linear move can leave a column's domain, as with a logarithm. Bounds would bias every other model.
-            tally = self._score(study.bounded(), objective, fitted, resamplings, width, threads)
+            try:
+                tally = self._score(study.bounded(), objective, fitted, resamplings, width, threads)
+            except BadPrediction as error:
+                raise error.__cause__ or error from None
             notes.append(
                 "the model failed on values beyond those observed, so each column was kept within its range."
             )

@@ -11,7 +11,7 @@ from unbraid.maps.layout import Layout
 from unbraid.maps.standardise import Projection, Standardiser, adjustment
 
 STRUCTURES = ("auto", "dense", "blocks")
-MOST_DENSE = 4000
+MOST_DENSE = 2000
 
 
 class Backbone:

@@ -56,6 +56,12 @@ class MapData:
     def subset(self, chosen: Flags | Indices) -> "MapData":
         return replace(self, rows=self.rows[chosen].normalised(), units=self.units[chosen])
 
+    def observed(self, columns: Indices) -> Floats:
+        """The share of the rows in which each of these columns has a value."""
+        shares, gappy = np.ones(len(columns)), self.gaps[columns]
+        shares[gappy] = self.rows.weights @ ~np.isnan(self.rows.cells[:, columns[gappy]])
+        return np.maximum(shares, 1 / len(self.rows))
+
     @property
     def size(self) -> float:
         """The number of independent, equally weighted rows that would be as informative."""
@@ -129,6 +135,19 @@ class Part:
         """Each fitting row's influence on each latent's importance, and on each output's through the weights."""
         return None
 
+    def dilution(self, importance: Floats) -> Floats:
+        """How many times gaps multiply the variance of the map's effect on each output.
+
+        A filled gap looks like data but tells nothing, and a correlation rests on the rows that have both values.
+        """
+        if not self.per_column:
+            return np.ones(len(self.outputs))
+        block_of, observed = self.layout.block_of, self.data.observed(self.layout.columns)
+        sources = np.maximum(importance, 1e-200)
+        return (np.bincount(block_of, sources / observed) / np.bincount(block_of, sources))[
+            block_of
+        ] / observed
+
     def leaks(self, importance: Floats, total: float) -> tuple[Floats, Floats]:
         """A bound on what each output gains through the map's noise, and the share that it loses.
 
@@ -137,6 +156,7 @@ class Part:
         """
         layout, size = self.layout, self.data.size
         gained = np.bincount(layout.block_of, np.maximum(importance, 0))[layout.block_of] / size
+        gained *= self.dilution(importance)
         others = np.diff(layout.block_starts)[layout.block_of] - layout.widths
         return gained, np.minimum(others / size, 1) / 2
 

@@ -76,7 +76,8 @@ class Estimator(Model):
             if name in self.libraries and (task := library.task_of(self.final)):
                 return task
         if hasattr(self.estimator, "predict_proba"):
-            return "label" if self.method == "predict" else "probability"
+            knows_classes = hasattr(self.estimator, "classes_") or not self.fitted
+            return "probability" if self.method != "predict" else "label" if knows_classes else "unknown"
         bases = {base.__name__ for base in type(self.final).__mro__}
         if "ClassifierMixin" in bases:
             return "label"
@@ -117,7 +118,9 @@ class Estimator(Model):
         from sklearn.base import clone
         from sklearn.pipeline import make_pipeline
 
-        fresh = clone(self.estimator)
+        # CatBoost copies its list arguments, which clone takes for a fault.
+        is_catboost = "catboost" in library_of(self.estimator)
+        fresh = type(self.estimator)(**self.estimator.get_params()) if is_catboost else clone(self.estimator)
         # An unseeded estimator would draw on the global generator, and no two runs would agree.
         unseeded = [
             name
