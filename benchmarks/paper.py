@@ -9,14 +9,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import print_header, print_row, rate, replicate
-from real_data import read_ctg, read_genes
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold
 
+from common import print_header, print_row, rate, replicate
+from real_data import read_ctg, read_genes
 from unbraid import ConditionalExplainer, EOTExplainer, FlowExplainer, LOCOExplainer, OTExplainer
 from unbraid.datasets import paper_design
 from unbraid.models.estimators import Estimator
@@ -68,10 +68,10 @@ def loco_run(seed, n, rho):
     )
 
 
-def simulation(runs):
+def simulation(runs, sizes, rhos):
     print_header("n", "rho", "Method", "Runs", "AUC", "Power", "Type-I error")
-    for n in (200, 400, 1000):
-        for rho in (0.8, 0.4, 0.6):
+    for n in sizes:
+        for rho in rhos:
             values = list(replicate(simulation_run, runs, n, rho).transpose(1, 0, 2))
             values.append(replicate(loco_run, max(runs // 10, 2), n, rho))
             for name, each in zip([*METHODS, "LOCO"], values, strict=True):
@@ -139,8 +139,10 @@ if __name__ == "__main__":
     parser.add_argument("study", choices=["simulation", "selection"])
     parser.add_argument("folder", nargs="?", type=Path)
     parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--rows", type=int, nargs="+", default=[200, 400, 1000])
+    parser.add_argument("--rho", type=float, nargs="+", default=[0.4, 0.6, 0.8])
     arguments = parser.parse_args()
     if arguments.study == "simulation":
-        simulation(arguments.runs)
+        simulation(arguments.runs, arguments.rows, arguments.rho)
     else:
         selection(arguments.folder)

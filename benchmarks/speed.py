@@ -22,13 +22,13 @@ from common import best_time, print_header, print_row
 from unbraid import datasets
 
 
-def fdfi_peer(name, **options):
+def fdfi_peer(name):
     def run(model, X, y, seed):
         from fdfi import explainers
 
         with contextlib.redirect_stdout(io.StringIO()):
             explainer = getattr(explainers, name)(
-                model.predict, X, random_state=seed, compute_diagnostics=False, **options
+                model.predict, X, random_state=seed, compute_diagnostics=False
             )
             explainer(X, y)
             return explainer.conf_int()["score"]
@@ -76,19 +76,14 @@ def xgboost():
     return XGBRegressor(n_estimators=300, max_depth=6)
 
 
-def curved(rows, random_state):
-    return datasets.curved_pairs(rows, 40, random_state=random_state)
-
-
 @dataclass(frozen=True)
 class Workload:
     model: Callable
     rows: int = 500
     peer: tuple = fdfi_peer("OTExplainer")
     explainer: str = "OTExplainer"
-    simulate: Callable = datasets.paper_design
     classes: int = 0
-    seeds: int = 5
+    seeds: int = 3
     draws: int | None = None
 
 
@@ -108,20 +103,15 @@ WORKLOADS = {
     "mlp": Workload(lambda: MLPRegressor(hidden_layer_sizes=(100, 100), max_iter=50, random_state=0)),
     "sinkhorn": Workload(forest, peer=fdfi_peer("EOTExplainer"), explainer="EOTExplainer"),
     "conditional": Workload(forest, peer=("hidimstat.CFI", hidimstat_cfi), explainer="ConditionalExplainer"),
-    "flow": Workload(
-        lambda: RandomForestRegressor(100, min_samples_leaf=5, random_state=0),
-        rows=1000,
-        peer=fdfi_peer("FlowExplainer", verbose=False),
-        explainer="FlowExplainer",
-        simulate=curved,
-        seeds=1,
-    ),
 }
 
 
 def measure(name, workload, scale):
     rows = int(workload.rows * scale)
-    train, test = workload.simulate(workload.rows, random_state=1), workload.simulate(rows, random_state=2)
+    train, test = (
+        datasets.paper_design(workload.rows, random_state=1),
+        datasets.paper_design(rows, random_state=2),
+    )
     cuts = np.quantile(train.y, np.linspace(0, 1, workload.classes + 1)[1:-1])
     y_train, y = (np.digitize(each.y, cuts) if workload.classes else each.y for each in (train, test))
     model = workload.model().fit(train.X, y_train)
@@ -143,17 +133,50 @@ def measure(name, workload, scale):
         timed(workload.peer[1], seeds),
     )
     error = f"{our_error / peer_error:.2f}" if seeds > 1 else ""
-    times = f"{peer_time:.2f} s", f"{our_time:.3f} s", f"{peer_time / our_time:.0f}x"
-    print_row(name, f"{rows:,}", workload.peer[0], *times, error)
+    report(name, rows, workload.peer[0], peer_time, our_time, error)
+
+
+def report(name, rows, peer, peer_time, our_time, error=""):
+    lead = peer_time / our_time
+    print_row(
+        name,
+        f"{rows:,}",
+        peer,
+        f"{peer_time:.2f} s",
+        f"{our_time:.3f} s",
+        f"{lead:.{int(lead < 10)}f}x",
+        error,
+    )
+
+
+def measure_flow(scale):
+    """Curved pairs with d = 40 and a forest of 100 trees, with and without the flow's training."""
+    from fdfi.explainers import FlowExplainer
+
+    train, test = (
+        datasets.curved_pairs(int(1000 * size), 40, random_state=seed) for seed, size in enumerate((1, scale))
+    )
+    model = RandomForestRegressor(100, min_samples_leaf=5, random_state=0).fit(train.X, train.y)
+    training, peer = best_time(
+        lambda: FlowExplainer(model.predict, test.X, verbose=False, compute_diagnostics=False), 1
+    )
+    explaining, _ = best_time(lambda: (peer(test.X, test.y), peer.conf_int()), 1)
+    for name, peer_time, flow in (
+        ("flow", training + explaining, None),
+        ("flow, already trained", explaining, unbraid.FlowExplainer(None).fit_map(test.X)),
+    ):
+        explainer = unbraid.FlowExplainer(model, cv="prefit", map=flow, progress=False)
+        our_time, _ = best_time(lambda explainer=explainer: explainer(test.X, test.y).conf_int(), 2)
+        report(name, len(test.X), "fdfi.FlowExplainer", peer_time, our_time)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", help=", ".join(WORKLOADS))
+    parser.add_argument("workloads", nargs="*", help=", ".join([*WORKLOADS, "flow"]))
     parser.add_argument("--scale", nargs="+", type=float, default=[1], help="multiples of the usual rows")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     print_header("Workload", "Rows", "Peer", "Peer's time", "unbraid", "Lead", "Monte Carlo error")
-    for name in arguments.workloads or WORKLOADS:
+    for name in arguments.workloads or [*WORKLOADS, "flow"]:
         for scale in arguments.scale:
-            measure(name, WORKLOADS[name], scale)
+            measure_flow(scale) if name == "flow" else measure(name, WORKLOADS[name], scale)

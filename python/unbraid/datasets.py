@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from unbraid.arrays import Floats, Indices
-from unbraid.options import number_between, whole_number
+from unbraid.options import whole_number
 
 __all__ = ["Simulation", "block_correlation", "curved_pairs", "genizi", "linear_blocks", "paper_design"]
 
@@ -53,8 +53,8 @@ def genizi(covariance: Floats, coefficients: Floats) -> Floats:
 
 
 def _blocks(rng: np.random.Generator, n: int, d: int, block_size: int, rho: float | Floats) -> Floats:
-    for value in np.unique(rho):
-        number_between("rho", float(value), -1e-12, 1)
+    if not 0 <= np.min(rho) <= np.max(rho) <= 1:
+        raise ValueError(f"rho must be from 0 to 1, not {np.max(rho) if np.min(rho) >= 0 else np.min(rho)}")
     shared = rng.standard_normal((whole_number("n", n, 1), -(-d // block_size)))[
         :, np.arange(d) // block_size
     ]

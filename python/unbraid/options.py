@@ -30,7 +30,12 @@ def whole_number(option: str, value: Any, lowest: int, highest: float = np.inf) 
 def number_between(option: str, value: Any, lowest: float, highest: float) -> float:
     """The bounds themselves are refused."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not lowest < float(value) < highest:
-        raise ValueError(f"{option} must be a number above {lowest} and below {highest}, not {value!r}")
+        bounds = [
+            f" {side} {bound:g}"
+            for side, bound in (("above", lowest), ("below", highest))
+            if np.isfinite(bound)
+        ]
+        raise ValueError(f"{option} must be a finite number{' and'.join(bounds)}, not {value!r}")
     return float(value)
 
 

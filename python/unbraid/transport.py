@@ -1,19 +1,18 @@
 """Entropic optimal transport."""
 
 import math
-import numbers
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from unbraid._core import core, thread_count
-
-Floats = NDArray[np.float64]
+from unbraid.arrays import Floats
+from unbraid.options import number_between, whole_number
 
 # Holds the dense kernel of about 8,000 x 8,000 points.
 _CACHE_BYTES = 256 * 2**20
@@ -144,9 +143,8 @@ def sinkhorn(
     >>> coupling.convergence.converged
     True
     """
-    epsilon, tol = _positive(epsilon, "epsilon"), _positive(tol, "tol")
-    if isinstance(max_iter, bool) or not isinstance(max_iter, numbers.Integral) or max_iter < 1:
-        raise ValueError(f"max_iter must be a positive whole number, not {max_iter!r}")
+    epsilon, tol = number_between("epsilon", epsilon, 0, math.inf), number_between("tol", tol, 0, math.inf)
+    max_iter = whole_number("max_iter", max_iter, 1)
     threads = thread_count(n_jobs)
     if not isinstance(cost, PointCloud):
         cost = _cost_matrix(cost)
@@ -188,12 +186,6 @@ def _build_plan(
 def _read_only(array: Floats) -> Floats:
     array.flags.writeable = False
     return array
-
-
-def _positive(value: float, name: str) -> float:
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
-        raise ValueError(f"{name} must be a positive finite number, not {value!r}")
-    return float(value)
 
 
 def _floats(values: ArrayLike, name: str) -> Floats:

@@ -1,5 +1,6 @@
 """Predictions for every lane of a perturbation. `predict` defines the answer; the others get there sooner."""
 
+import textwrap
 import warnings
 
 import numpy as np
@@ -25,9 +26,9 @@ def choose_evaluator(
         return _native(model, table, probe, expected), None
     except Unsupported as reason:
         why = str(reason)
-    # The readers lean on formats and attributes that a library may change; the result is then only slower.
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
-        why = f"{model.name} could not be read ({type(error).__name__}: {error})"
+    # A library may change its formats, or refuse the values that tracing tries; the run is then only slower.
+    except Exception as error:
+        why = f"{model.name} could not be read ({type(error).__name__}: {textwrap.shorten(str(error), 120)})"
     return PredictEvaluator(model, batch_size), why
 
 

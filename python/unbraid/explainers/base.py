@@ -10,25 +10,23 @@ import numpy as np
 from unbraid._core import thread_count
 from unbraid.arrays import Floats
 from unbraid.crossfit import check_cv
-from unbraid.diagnostics import MapCheck
 from unbraid.draws import SAMPLING_METHODS, Pool
 from unbraid.evaluators.predict import BadPrediction
+from unbraid.explainers.assembly import assemble_result
 from unbraid.losses import resolve_loss
-from unbraid.maps.base import FittedMap, MapData, Rows
+from unbraid.maps.base import FittedMap, MapData
 from unbraid.models import Model, adapt
 from unbraid.objective import Objective
 from unbraid.options import one_of, whole_number
 from unbraid.progress import tracked
-from unbraid.result import Result, Sample
+from unbraid.result import Result
 from unbraid.scoring import Job, Resampling, Sampler, plan_batches, score_batch
 from unbraid.study import FittedFold, Study
-from unbraid.summary import Settings
 from unbraid.tables import read_table
 from unbraid.tally import Tally
 from unbraid.tasks import run_tasks
 
 MOST_DRAWS = 100_000
-_SAMPLE_ROWS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +133,7 @@ class Explainer:
         resamplings = self._resamplings(study, fitted_map, threads)
         width = len(fitted_map.group_names or table.names)
 
-        notes = _model_notes(study, fitted) + fitted_map.notes
+        notes = []
         try:
             tally = self._score(study, objective, fitted, resamplings, width, threads)
         except BadPrediction:
@@ -147,7 +145,14 @@ class Explainer:
             notes.append(
                 "the model failed on values beyond those observed, so each column was kept within its range."
             )
-        return self._result(study, tally, fitted, data, fitted_map, notes, threads)
+        options = {
+            "explainer": type(self).__name__,
+            "method": self.method,
+            "nsamples": self._draws,
+            "sampling_method": self.sampling_method,
+            "meaning": self.meaning,
+        }
+        return assemble_result(study, tally, fitted, len(data.rows), fitted_map, options, notes, threads)
 
     def _fit_map(self, data: MapData) -> FittedMap:
         raise NotImplementedError
@@ -167,14 +172,8 @@ class Explainer:
     def _fit_folds(self, study: Study, model: Model, threads: int) -> list[FittedFold]:
         shared = study, model, resolve_loss(self.loss), self.evaluator == "auto", self.batch_size
         fits = run_tasks(_fit_fold, shared, range(len(study.folds)), threads)
-        return list(
-            tracked(
-                fits,
-                len(study.folds),
-                "Fitting",
-                self.progress if study.folds[0].train is not None else False,
-            )
-        )
+        progress = False if study.folds[0].train is None else self.progress
+        return list(tracked(fits, len(study.folds), "Fitting", progress))
 
     def _resamplings(self, study: Study, fitted_map: FittedMap, threads: int) -> list[Resampling]:
         permutes = self.sampling_method in ("permutation", "condperm")
@@ -209,77 +208,7 @@ class Explainer:
             tally.add(batch, scores)
         return tally
 
-    def _result(
-        self,
-        study: Study,
-        tally: Tally,
-        fitted: list[FittedFold],
-        data: MapData,
-        fitted_map: FittedMap,
-        notes: list[str],
-        threads: int,
-    ) -> Result:
-        table, design, groups = study.table, study.design, fitted_map.group_names
-        kept = study.reported if groups is None else np.arange(len(groups))
-        features, latents = tally.estimates(kept, threads)
-        scored = np.flatnonzero(design.times_scored)
-        sample = study.rows(scored, _SAMPLE_ROWS)
-        importance = np.zeros(tally.width)
-        importance[kept] = features.values
-        evaluators = {fit.evaluator.name for fit in fitted}
-        settings = Settings(
-            explainer=type(self).__name__,
-            model=fitted[0].model.name,
-            loss=tally.job.objective.loss.name,
-            method=self.method,
-            nsamples=self._draws,
-            sampling_method=self.sampling_method,
-            rows=len(scored),
-            map_rows=len(data.rows),
-            folds=0 if study.folds[0].train is None else len(study.folds),
-            labelled=study.y is not None,
-            weighted=study.weighted,
-            clusters=None if design.clusters is None else len(np.unique(design.clusters[design.weights > 0])),
-            adjusted_for=tuple(table.names[column] for column in study.adjusters),
-            seed=study.seed,
-            meaning=self.meaning,
-        )
-        return Result(
-            feature_names=np.array(groups or table.names, dtype=object)[kept],
-            features=features,
-            latents=latents,
-            rows=scored,
-            mc_se=tally.monte_carlo_errors()[kept],
-            sparse_weights=tally.mean_weights()[kept][:, kept],
-            evaluator=evaluators.pop() if len(evaluators) == 1 else "predict",
-            settings=settings,
-            notes=tuple(notes),
-            sample=_plot_sample(study, sample, groups),
-            diagnose=MapCheck(fitted_map.assignments, sample, importance, threads),
-        )
-
-
-def _plot_sample(study: Study, rows: Rows, groups: list[str] | None) -> Sample:
-    table, positions = study.table, np.searchsorted(np.flatnonzero(study.design.times_scored), rows.numbers)
-    if groups is not None:
-        return Sample(positions, np.full((len(rows), len(groups)), np.nan), {})
-    storage = [table.container.storage[column] for column in study.reported]
-    labels = {
-        at: [str(label) for label in stored.labels] for at, stored in enumerate(storage) if stored.labels
-    }
-    return Sample(positions, table.rules.numbers(rows.cells)[:, study.reported], labels)
-
 
 def _fit_fold(shared: tuple[Any, ...], number: int, threads: int) -> FittedFold:
     study, *options = shared
     return study.fit_fold(number, *options, threads)
-
-
-def _model_notes(study: Study, fitted: list[FittedFold]) -> list[str]:
-    reasons = dict.fromkeys(fit.why_predict for fit in fitted if fit.why_predict)
-    notes = [f"the model's own predict was used, because {reason}." for reason in reasons]
-    if study.weighted and study.folds[0].train is not None and not fitted[0].model.takes_weights:
-        notes.append(
-            "the model takes no sample weights, so it was fitted without them; the scores are weighted."
-        )
-    return notes

@@ -1,0 +1,82 @@
+"""Turns a finished run into a result that holds neither the table nor the models."""
+
+from typing import Any
+
+import numpy as np
+
+from unbraid.diagnostics import MapCheck
+from unbraid.maps.base import FittedMap, Rows
+from unbraid.result import Result, Sample
+from unbraid.study import FittedFold, Study
+from unbraid.summary import Settings
+from unbraid.tally import Tally
+
+_SAMPLE_ROWS = 2000
+
+
+def assemble_result(
+    study: Study,
+    tally: Tally,
+    fitted: list[FittedFold],
+    map_rows: int,
+    fitted_map: FittedMap,
+    options: dict[str, Any],
+    notes: list[str],
+    threads: int,
+) -> Result:
+    """`options` are the settings that only the explainer knows."""
+    table, design, groups = study.table, study.design, fitted_map.group_names
+    kept = study.reported if groups is None else np.arange(len(groups))
+    features, latents = tally.estimates(kept, threads)
+    scored = np.flatnonzero(design.times_scored)
+    sample = study.rows(scored, _SAMPLE_ROWS)
+    importance = np.zeros(tally.width)
+    importance[kept] = features.values
+    evaluators = {fit.evaluator.name for fit in fitted}
+    settings = Settings(
+        **options,
+        model=fitted[0].model.name,
+        loss=tally.job.objective.loss.name,
+        rows=len(scored),
+        map_rows=map_rows,
+        folds=0 if study.folds[0].train is None else len(study.folds),
+        labelled=study.y is not None,
+        weighted=study.weighted,
+        clusters=None if design.clusters is None else len(np.unique(design.clusters[design.weights > 0])),
+        adjusted_for=tuple(table.names[column] for column in study.adjusters),
+        seed=study.seed,
+    )
+    return Result(
+        feature_names=np.array(groups or table.names, dtype=object)[kept],
+        features=features,
+        latents=latents,
+        rows=scored,
+        mc_se=tally.monte_carlo_errors()[kept],
+        sparse_weights=tally.mean_weights()[kept][:, kept],
+        evaluator=evaluators.pop() if len(evaluators) == 1 else "predict",
+        settings=settings,
+        notes=(*_model_notes(study, fitted), *fitted_map.notes, *notes),
+        sample=_plot_sample(study, sample, groups),
+        diagnose=MapCheck(fitted_map.assignments, sample, importance, threads),
+    )
+
+
+def _plot_sample(study: Study, rows: Rows, groups: list[str] | None) -> Sample:
+    table, positions = study.table, np.searchsorted(np.flatnonzero(study.design.times_scored), rows.numbers)
+    if groups is not None:
+        return Sample(positions, np.full((len(rows), len(groups)), np.nan), {})
+    storage = [table.container.storage[column] for column in study.reported]
+    labels = {
+        at: [str(label) for label in stored.labels] for at, stored in enumerate(storage) if stored.labels
+    }
+    return Sample(positions, table.rules.numbers(rows.cells)[:, study.reported], labels)
+
+
+def _model_notes(study: Study, fitted: list[FittedFold]) -> list[str]:
+    reasons = dict.fromkeys(fit.why_predict for fit in fitted if fit.why_predict)
+    notes = [f"the model's own predict was used, because {reason}." for reason in reasons]
+    if study.weighted and study.folds[0].train is not None and not fitted[0].model.takes_weights:
+        notes.append(
+            "the model takes no sample weights, so it was fitted without them; the scores are weighted."
+        )
+    return notes
