@@ -315,4 +315,8 @@ class Result:
         chosen = slice(None) if features is None else positions_of("features", features, self.feature_names)
         if not len(names := self.feature_names[chosen]):
             raise ValueError("features is empty")
-        return pd.Index(names, name="feature"), estimates.values[chosen], estimates.errors[:, chosen]
+        return (
+            pd.Index(names, name="feature", copy=True),
+            estimates.values[chosen],
+            estimates.errors[:, chosen],
+        )

@@ -6,12 +6,11 @@ import os
 from typing import Any
 
 import joblib
-from numpy._core._multiarray_umath import __cpu_features__
 
 
 def instruction_sets() -> list[str]:
     """The compiled modules that can run here, slowest first."""
-    runs_avx2 = __cpu_features__.get("AVX2") and __cpu_features__.get("FMA3")
+    runs_avx2 = importlib.import_module(f"{__name__}.baseline").runs_avx2()
     return (
         ["baseline", "avx2"] if runs_avx2 and importlib.util.find_spec(f"{__name__}.avx2") else ["baseline"]
     )

@@ -71,9 +71,8 @@ def trace_inputs(table: Table, prepare: Callable[[Any], Any] | None, probe: Floa
     precision = 1e-5 if (rules.kinds == Kind.SINGLE).any() else 1e-10
     for cells, actual in ((trials, outcomes), (probe, transform(probe))):
         slack = precision * np.nan_to_num(np.fmax.reduce(np.abs(outcomes)))
-        wrong = ~np.isclose(
-            inputs.features(cells, rules.discrete), actual, rtol=0, atol=slack, equal_nan=True
-        )
+        traced = inputs.features(cells, rules.discrete)
+        wrong = (np.abs(traced - actual) > slack) | (np.isnan(traced) != np.isnan(actual))
         if wrong.any():
             name = table.names[source[wrong.any(axis=0).argmax()]]
             raise Unsupported(f"column {name!r} reaches the model through a non-linear step")

@@ -75,7 +75,7 @@ def _nodes(estimators: Any) -> tuple[dict[str, Any], Floats]:
         "left": nodes["left_child"],
         "right": nodes["right_child"],
         "column": nodes["feature"],
-        "threshold": nodes["threshold"].copy(),
+        "threshold": np.fmax(nodes["threshold"], -np.inf),  # nothing is at or below NaN
         "missing_left": nodes["missing_go_to_left"].astype(bool),
         "single": True,
     }
