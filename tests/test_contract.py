@@ -71,7 +71,9 @@ def test_the_seed_changes_the_draws(explainer):
     assert first[0] != second[0]
 
 
-def test_units_change_nothing(explainer):
+@pytest.mark.parametrize("name", [*MAPS, "ConditionalExplainer", "PermutationExplainer"])
+def test_units_change_nothing(name):
+    explainer = getattr(unbraid, name)
     plain = explainer(first_column)(FRAME)
     rescaled = explainer(lambda frame: frame["a"] / 1024)(FRAME * 1024)
     assert_allclose(rescaled.phi_X, plain.phi_X, rtol=0.02, atol=1e-12)

@@ -249,7 +249,11 @@ def test_a_forked_child_after_its_parent_has_used_the_threads(forest_and_rows):
         assert_array_equal(pool.apply_async(scores, forest_and_rows).get(60), expected)
 
 
-def test_ctrl_c_stops_a_long_kernel(rng):
+def test_ctrl_c_stops_a_long_kernel(request):
+    before = signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # a background job starts with it ignored
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     # Uninterrupted, this takes minutes. The timer's thread also shows that the GIL is released.
     rows = np.broadcast_to(1.0, (4000, 3000)).copy()
     timer = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])

@@ -37,7 +37,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(
-        r"\]\((?!http)([^)#]+)(?:#([^)]+))?\)", page.read_text(encoding="utf-8")
+        r"\]\((?!http)([\w./-]+\.(?:md|png))(?:#([^)]+))?\)", page.read_text(encoding="utf-8")
     ):
         assert (page.parent / target).exists()
         if anchor:

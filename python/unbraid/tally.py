@@ -123,9 +123,12 @@ class Tally:
         for part, _, sums in scored:
             gained, lost = part.leaks(sums["importance"], total)
             floor[part.outputs] += gained
-            # A mean of m squares is uncertain by over 1/sqrt(m) of itself, however mild this sample's tails.
-            leaked[part.outputs] += sums["share"] * np.hypot(lost, part.data.size**-0.5)
-        return floor, leaked
+            leaked[part.outputs] += sums["share"] * lost
+        # A mean of n squares is uncertain by over 1/sqrt(n) of itself, however mild this sample's tails.
+        unit_weights = np.bincount(
+            self.design.units(np.arange(len(self.design.weights))), self.design.weights
+        )
+        return floor, np.hypot(leaked, np.linalg.norm(unit_weights))
 
     def _map_noise(self) -> Floats:
         """Error rows from the disagreement of learned maps: a jackknife over the rows that each left out."""
