@@ -1,15 +1,14 @@
 """A result as HTML: a self-contained page, or a notebook cell."""
 
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import jinja2
-import numpy as np
 import pandas as pd
 
 from unbraid.result import Result
-from unbraid.wording import describe_loss, describe_test, printable
+from unbraid.summary import monte_carlo_share
+from unbraid.wording import describe_loss, describe_test, number_format, printable
 
 _PAGE_ROWS = 300
 _CELL_ROWS = 15
@@ -28,7 +27,7 @@ def render_page(result: Result, title: str, alpha: float, options: dict[str, Any
         result=result,
         tables=tables,
         images=report_images(result, alpha, selections),
-        noise=max(float(np.median(result.mc_se / np.maximum(result.se_X, 1e-300))), 0.01),
+        noise=monte_carlo_share(result.mc_se, result.se_X),
     )
 
 
@@ -56,7 +55,7 @@ def _template(name: str) -> jinja2.Template:
 
 def _table(frame: pd.DataFrame, alpha: float, options: dict[str, Any], most: int) -> dict[str, Any]:
     shown, adjusted = frame.sort_values("ranking").iloc[:most], "pvalue_adj" in frame
-    number = _number_format(float(shown[["ci_lower", "ci_upper"]].abs().to_numpy().max()))
+    number = number_format(float(shown[["ci_lower", "ci_upper"]].abs().to_numpy().max()))
     rows = [
         {
             "rank": row["ranking"],
@@ -78,12 +77,6 @@ def _table(frame: pd.DataFrame, alpha: float, options: dict[str, Any], most: int
         "one_sided": options.get("alternative") != "two-sided",
         "test": describe_test(alpha, options),
     }
-
-
-def _number_format(largest: float) -> Callable[[float], str]:
-    """One format for a whole table, so that its decimal points line up."""
-    plain = 1e-3 <= largest < 1e6
-    return f"{{:.{max(0, 3 - int(np.floor(np.log10(largest))))}f}}".format if plain else "{:.2e}".format
 
 
 def _pvalue_text(pvalue: float) -> str:

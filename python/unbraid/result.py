@@ -15,7 +15,7 @@ from unbraid.diagnostics import Diagnostics
 from unbraid.groups import read_groups
 from unbraid.inference import Estimates, Reference, interval_table
 from unbraid.options import one_of, positions_of
-from unbraid.summary import Settings, summarise
+from unbraid.summary import Settings, monte_carlo_share, summarise
 from unbraid.versions import loaded_versions
 
 if TYPE_CHECKING:
@@ -206,7 +206,7 @@ class Result:
             options,
             self.settings,
             self.evaluator,
-            self.mc_se / np.maximum(self.se_X, 1e-300),
+            monte_carlo_share(self.mc_se, self.se_X),
             self.diagnostics,
             self.notes,
             max_rows,

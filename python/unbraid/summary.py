@@ -9,7 +9,7 @@ import pandas as pd
 
 from unbraid.arrays import Floats
 from unbraid.diagnostics import Diagnostics
-from unbraid.wording import describe_test
+from unbraid.wording import describe_test, number_format
 
 _WIDTH = 96
 
@@ -35,19 +35,24 @@ class Settings:
     meaning: str  # what a score is, and what zero means
 
 
+def monte_carlo_share(mc_se: Floats, se: Floats) -> float:
+    """The typical Monte Carlo error as a share of the standard error, rounded up to 1%."""
+    return max(float(np.median(mc_se / np.maximum(se, 1e-300))), 0.01)
+
+
 def summarise(
     table: pd.DataFrame,
     alpha: float,
     options: dict[str, Any],
     settings: Settings,
     evaluator: str,
-    noise_shares: Floats,
+    noise_share: float,
     diagnostics: Diagnostics | None,
     notes: tuple[str, ...],
     max_rows: int | None,
 ) -> str:
     tests = f"* {table['reject_null'].sum():,} of {len(table):,} are {describe_test(alpha, options)}."
-    noise = f"Monte Carlo error is about {max(np.median(noise_shares), 0.01):.0%} of a standard error."
+    noise = f"Monte Carlo error is about {noise_share:.0%} of a standard error."
     paragraphs = [
         f"{tests} {noise}",
         *([diagnostics.describe(settings.explainer)] if diagnostics else []),
@@ -76,9 +81,7 @@ def _heading(settings: Settings, evaluator: str) -> str:
 def _ranked(table: pd.DataFrame, alpha: float, max_rows: int | None) -> str:
     shown = table.sort_values("ranking").iloc[:max_rows]
     pvalue = "pvalue_adj" if "pvalue_adj" in table else "pvalue"
-    largest = table["ci_upper"].abs().max()
-    plain = 1e-3 <= largest < 1e6
-    number = f">11.{max(0, 3 - int(np.floor(np.log10(largest))))}f" if plain else ">11.3e"
+    number = number_format(float(shown[["ci_lower", "ci_upper"]].abs().to_numpy().max(initial=0)))
     names = [name if len(name) <= 36 else name[:33] + "..." for name in map(str, shown.index)]
     width = max(map(len, [*names, str(table.index.name)]))
     titles = (
@@ -90,7 +93,9 @@ def _ranked(table: pd.DataFrame, alpha: float, max_rows: int | None) -> str:
     )
     lines = [f"{table.index.name:<{width}}" + "".join(f"{title:>11}" for title in titles)]
     for name, row in zip(names, shown.itertuples(), strict=True):
-        numbers = "".join(format(value, number) for value in (row.score, row.se, row.ci_lower, row.ci_upper))
+        numbers = "".join(
+            number(value).rjust(11) for value in (row.score, row.se, row.ci_lower, row.ci_upper)
+        )
         lines.append(f"{name:<{width}}{numbers}{getattr(row, pvalue):>11.2g}{' *' * bool(row.reject_null)}")
     if len(shown) < len(table):
         lines.append(f"... and {len(table) - len(shown):,} more")

@@ -1,6 +1,8 @@
-"""Phrases and names as plots and pages show them."""
+"""Phrases, names and numbers as summaries, plots and pages show them."""
 
+import math
 import unicodedata
+from collections.abc import Callable
 from typing import Any
 
 _LOSS_PHRASES = {
@@ -35,3 +37,9 @@ def describe_test(alpha: float, options: dict[str, Any]) -> str:
             else "not corrected for multiple tests"
         )
     )
+
+
+def number_format(largest: float) -> Callable[[float], str]:
+    """One format for a whole table, so that its decimal points line up."""
+    plain = 1e-3 <= largest < 1e6
+    return f"{{:.{max(0, 3 - math.floor(math.log10(largest)))}f}}".format if plain else "{:.2e}".format
