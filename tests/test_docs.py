@@ -44,7 +44,7 @@ def test_links_lead_somewhere(page):
             headings = re.findall(
                 r"^#+ (.*)$", (page.parent / target).read_text(encoding="utf-8"), re.MULTILINE
             )
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in [heading.lower().replace(" ", "-").replace("'", "") for heading in headings]
 
 
 def test_docstring_examples_give_what_they_show():

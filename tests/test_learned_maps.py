@@ -160,8 +160,9 @@ def test_gaussian_ot_on_curved_pairs_is_poor_and_names_the_pair():
     assert "FlowExplainer" in result.summary()
 
 
-@pytest.mark.parametrize("n", [200, 5000])
-def test_gaussian_ot_on_gaussian_data_is_good(n):
+@pytest.mark.parametrize(("n", "separate"), [(200, False), (5000, False), (2000, True)])
+def test_gaussian_ot_on_gaussian_data_is_good(n, separate):
     study = paper_design(n, random_state=0)
-    diagnostics = explain(study.model, study.X).diagnostics
+    data = paper_design(1000, random_state=1).X if separate else None
+    diagnostics = explain(study.model, study.X, data=data).diagnostics
     assert (diagnostics.independence, diagnostics.fidelity) == ("GOOD", "GOOD")

@@ -97,12 +97,19 @@ class MapCheck:
                 (names[first], names[second]),
             )
             # Under independence, n times the squared statistic lies below a centred chi-square.
-            by_chance = len(self.rows) * worst**2 + 1 < special.chdtri(1, 0.05 / len(pairs[0]))
+            by_chance = self._size() * worst**2 + 1 < special.chdtri(1, 0.05 / len(pairs[0]))
             label_from = median if by_chance else worst
             subsets.append(columns[[first, second]])
         mmd = max(self._mmd(decoded, subset) for subset in subsets)
         labels = _label(label_from, 0.10, 0.25), _label(mmd, 0.05, 0.15)
         return Diagnostics(float(median), float(worst), worst_pair, mmd, *labels, names, dcor)
+
+    def _size(self) -> float:
+        """The rows that set the level of chance dependence. A map fitted on other rows adds its own."""
+        first = self.assignments[0]
+        fitted_on = first.part.data.rows.numbers
+        apart = first.serves is None and not np.isin(self.rows.numbers, fitted_on).all()
+        return 1 / (1 / len(self.rows) + apart / len(fitted_on))
 
     def _latents_and_decoded(self) -> tuple[dict[int, Floats], Floats]:
         """Each column's latent, and the rows rebuilt with each latent taken from a different row."""
