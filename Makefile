@@ -24,7 +24,7 @@ lint: .venv/tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/clang-format --dry-run --Werror $(CPP)
+	$(BIN)/clang-format --dry-run --Werror cpp/*.?pp cpp/bindings/*.?pp
 
 bench: .venv/peers
 	$(BIN)/python benchmarks/speed.py

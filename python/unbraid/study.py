@@ -12,7 +12,6 @@ from unbraid.limits import map_row_limit
 from unbraid.losses import Kernel, Loss
 from unbraid.maps.base import MapData, Rows
 from unbraid.models import Model
-from unbraid.models.base import Function
 from unbraid.objective import Objective, build_objective
 from unbraid.options import positions_of
 from unbraid.outcomes import read_clusters, read_outcome, read_weights
@@ -131,7 +130,7 @@ class Study:
         model = self.fit_model(number, model, loss, X, threads)
         probe = table.cells(fold.test[spaced(len(fold.test), _PROBE_ROWS)])
         expected = predict_cells(model.probe, table, probe.copy())
-        if not native or isinstance(model, Function):
+        if not native or model.is_function:
             return FittedFold(model, PredictEvaluator(model, batch_size), expected, None)
         evaluator, why = choose_evaluator(model, table, probe, expected, batch_size)
         return FittedFold(model, evaluator, expected, why)

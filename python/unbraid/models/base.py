@@ -20,6 +20,7 @@ class Model:
     refittable = False
     takes_weights = False
     thread_safe = True
+    is_function = False  # nobody expects a function to be read, so its result needs no note that it was not
     takes_constants = False  # whether it can be fitted with a column that never varies
 
     @property
@@ -53,6 +54,8 @@ class Model:
 
 
 class Function(Model):
+    is_function = True
+
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self.function = function
 

@@ -50,7 +50,7 @@ class RModel(Model):
         self.link, facts = link, wire.plain(description)
         self.number, self._name = facts["number"], facts["name"]
         self.fitted, self.refittable = facts["fitted"], facts["refittable"]
-        self.takes_weights = facts["takes_weights"]
+        self.takes_weights, self.is_function = facts["takes_weights"], facts["name"] == "function"
         self.task, self._classes = facts["task"], description["classes"]
         weakref.finalize(self, link.released.append, self.number)
 

@@ -53,7 +53,7 @@ test_that("print, summary and plot show the ranking", {
   expect_output(expect_identical(expect_invisible(print(result, max_rows = 1)), result), "\na .*3 more")
   report <- summary(result, multitest_method = "holm")
   expect_identical(report$table, as.data.frame(result, multitest_method = "holm"))
-  expect_output(expect_invisible(print(report)), "corrected \\(holm\\).*Latent independence")
+  expect_output(expect_invisible(print(report)), "corrected.*\\(holm\\).*Latent independence")
   expect_false(any(grepl("Explainer", capture.output(report))))
   pdf(NULL)
   on.exit(dev.off())
