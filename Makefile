@@ -16,7 +16,7 @@ demo: .venv/built
 	$(BIN)/unbraid explain demo-output/breast_cancer.csv --target benign --out demo-output
 
 test: lint
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest
 	rbridge/check.sh
 
 lint: .venv/tools
