@@ -47,10 +47,17 @@ void block_multiply(const Blocks& blocks, MatrixIn rows, VectorIn matrix, Matrix
 void block_products(const Blocks& blocks, MatrixIn left, MatrixIn right, VectorOut out,
                     const Workers& workers) {
   require(left.rows() == right.rows() && left.cols() == right.cols(), "the factors differ in shape");
+  const bool symmetric = left.data() == right.data();
   blocks.each(workers, [&](const Block& block, const Workers& team) {
+    MatrixOut product = block.in(out);
     team.runs(block.size, kPanel, [&](Index first, Index count, int) {
-      block.in(out).middleRows(first, count).noalias() =
-          left.middleCols(block.first + first, count).transpose() * right.middleCols(block.first, block.size);
+      const Index skipped = symmetric ? first : 0, width = block.size - skipped, later = width - count;
+      product.block(first, skipped, count, width).noalias() =
+          left.middleCols(block.first + first, count).transpose() *
+          right.middleCols(block.first + skipped, width);
+      if (symmetric)
+        product.block(first + count, first, later, count) =
+            product.block(first, first + count, count, later).transpose();
     });
   });
 }

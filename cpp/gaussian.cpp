@@ -77,20 +77,28 @@ void block_influence(const Eigen::ArrayXd& spectrum, MatrixIn basis, Strided row
 
 }  // namespace
 
-void gaussian_roots(const Blocks& blocks, VectorIn correlation, GaussianRoots out, const Workers& workers) {
-  require(correlation.size() == blocks.entries(), "the correlations do not match their blocks");
-  require(correlation.allFinite(), "the correlations are not finite");
-  blocks.each(workers, [&](const Block& block, const Workers& team) {
-    const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(Eigen::MatrixXd(block.in(correlation)));
+void block_eigen(const Blocks& blocks, VectorIn matrix, VectorOut values, VectorOut basis,
+                 const Workers& workers) {
+  require(matrix.size() == blocks.entries(), "the correlations do not match their blocks");
+  require(matrix.allFinite(), "the correlations are not finite");
+  blocks.each(workers, [&](const Block& block, const Workers&) {
+    const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(Eigen::MatrixXd(block.in(matrix)));
     require(solver.info() == Eigen::Success, "the correlation matrix has no eigendecomposition");
-    const auto values = solver.eigenvalues().array();
+    values.segment(block.first, block.size) = solver.eigenvalues();
+    block.in(basis) = solver.eigenvectors();
+  });
+}
+
+void gaussian_roots(const Blocks& blocks, VectorIn eigenvalues, VectorIn basis, GaussianRoots out,
+                    const Workers& workers) {
+  require(basis.size() == blocks.entries(), "the eigenvectors do not match their blocks");
+  blocks.each(workers, [&](const Block& block, const Workers& team) {
+    const auto values = eigenvalues.segment(block.first, block.size).array();
     const Eigen::ArrayXd spectrum = (values > kSingular * values.abs().maxCoeff()).select(values.sqrt(), 0);
-    MatrixOut basis = block.in(out.basis);
-    basis = solver.eigenvectors();
     out.spectrum.segment(block.first, block.size) = spectrum;
-    block.in(out.root) = with_spectrum(basis, spectrum, team);
-    block.in(out.inverse) = with_spectrum(basis, reciprocal(spectrum), team);
-    block.in(out.null) = with_spectrum(basis, (spectrum == 0).cast<double>(), team);
+    block.in(out.root) = with_spectrum(block.in(basis), spectrum, team);
+    block.in(out.inverse) = with_spectrum(block.in(basis), reciprocal(spectrum), team);
+    block.in(out.null) = with_spectrum(block.in(basis), (spectrum == 0).cast<double>(), team);
   });
 }
 

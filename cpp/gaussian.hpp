@@ -5,15 +5,19 @@
 
 namespace unbraid {
 
+// Each symmetric block's eigenvalues, and its eigenvectors as columns.
+void block_eigen(const Blocks& blocks, VectorIn matrix, VectorOut values, VectorOut basis,
+                 const Workers& workers);
+
 struct GaussianRoots {
   VectorOut spectrum;  // square roots of the eigenvalues; zero below a relative cut-off
-  VectorOut basis;     // eigenvectors, as columns
   VectorOut root;      // L, the symmetric root
   VectorOut inverse;   // its pseudo-inverse
   VectorOut null;      // the projection onto its null space
 };
 
-void gaussian_roots(const Blocks& blocks, VectorIn correlation, GaussianRoots out, const Workers& workers);
+void gaussian_roots(const Blocks& blocks, VectorIn eigenvalues, VectorIn basis, GaussianRoots out,
+                    const Workers& workers);
 
 // How the importance answers to a change in the map. See "Standard errors" in docs/method.md.
 struct Sensitivity {

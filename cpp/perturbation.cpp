@@ -1,6 +1,7 @@
 #include "perturbation.hpp"
 
 #include <cmath>
+#include <cstring>
 
 namespace unbraid {
 
@@ -146,6 +147,29 @@ void expand(const Perturbation& moves, Index first_row, Index rows, Index first_
           MatrixIn(panel, width, lanes).middleCols(begin, size).transpose();
     }
   });
+}
+
+Index drop_repeats(MatrixIn base, MatrixOut cells, std::int64_t* sources) {
+  require(base.rows() > 0 && cells.cols() == base.cols() && cells.rows() % base.rows() == 0,
+          "the rows do not match their base rows");
+  const Index lanes = cells.rows() / base.rows(), columns = cells.cols();
+  Index kept = 0;
+  for (Index row = 0; row < cells.rows(); ++row) {
+    const double* own = cells.data() + row * columns;
+    const auto equals = [&](const double* other) {  // as bits, so that a gap equals a gap
+      return std::memcmp(own, other, columns * sizeof(double)) == 0;
+    };
+    if (equals(base.data() + row / lanes * columns)) {
+      sources[row] = row / lanes;
+      continue;
+    }
+    if (kept == 0 || !equals(cells.data() + (kept - 1) * columns)) {
+      if (kept < row) cells.row(kept) = cells.row(row);
+      ++kept;
+    }
+    sources[row] = base.rows() + kept - 1;
+  }
+  return kept;
 }
 
 }  // namespace unbraid

@@ -25,26 +25,34 @@ void draw_steps(const Pool& pool, MatrixIn rate, MatrixIn phase, IndicesIn row_n
           "the draws do not match the pool");
   require((rate.array().abs() <= 1).all() && (phase.array().abs() <= 1).all(), "the lattice is out of range");
 
-  workers.runs(origins.rows(), 16, [&](Index first, Index count, int) {
-    Eigen::ArrayXd place(latents * draws);
-    for (Index row = first; row < first + count; ++row) {
-      place = Eigen::ArrayXd::Map(phase.data(), place.size()) +
-              double(row_numbers[row]) * Eigen::ArrayXd::Map(rate.data(), place.size());
-      place -= place.floor();
-      for (Index latent = 0; latent < latents; ++latent) {
-        std::int64_t* chosen = donors.data() + (row * latents + latent) * draws;
-        const double* cumulative = weighted ? pool.cumulative.data() + latent * size : nullptr;
-        const double stratum = (weighted ? 1.0 : double(size)) / double(draws);
-        for (Index draw = 0; draw < draws; ++draw) {
-          const double at = (double(draw) + place[latent * draws + draw]) * stratum;
-          const Index donor =
-              weighted ? std::upper_bound(cumulative, cumulative + size, at) - cumulative : Index(at);
-          chosen[draw] = std::min(donor, size - 1);
-        }
-        for (Index k = pool.latent_starts[latent]; k < pool.latent_starts[latent + 1]; ++k)
-          for (Index draw = 0; draw < draws; ++draw)
-            steps(row, k * draws + draw) = pool.values(k, chosen[draw]) - origins(row, k);
+  // One latent at a time, so that its pool is in cache, and a wide table's few rows still fill the threads.
+  const Index rows = origins.rows();
+  const double stratum = (weighted ? 1.0 : double(size)) / double(draws);
+  const Eigen::ArrayXd strata = Eigen::ArrayXd::LinSpaced(draws, 0, double(draws - 1));
+  workers.runs(latents, 1 + 8192 / (rows * draws + 1), [&](Index first, Index count, int) {
+    Eigen::ArrayXd place(rows * draws);
+    for (Index latent = first; latent < first + count; ++latent) {
+      for (Index row = 0; row < rows; ++row) {
+        auto own = place.segment(row * draws, draws);
+        own = phase.row(latent).array() + double(row_numbers[row]) * rate.row(latent).array();
+        own = (strata + (own - own.floor())) * stratum;
       }
+      const double* cumulative = weighted ? pool.cumulative.data() + latent * size : nullptr;
+      const auto donor_at = [&](double at) {
+        return std::min(
+            weighted ? std::upper_bound(cumulative, cumulative + size, at) - cumulative : Index(at),
+            size - 1);
+      };
+      for (Index row = 0; row < rows; ++row)
+        for (Index draw = 0; draw < draws; ++draw)
+          donors.data()[(row * latents + latent) * draws + draw] = donor_at(place[row * draws + draw]);
+      for (Index k = pool.latent_starts[latent]; k < pool.latent_starts[latent + 1]; ++k)
+        for (Index row = 0; row < rows; ++row) {
+          const std::int64_t* chosen = donors.data() + (row * latents + latent) * draws;
+          const double *values = pool.values.data() + k * size, origin = origins(row, k);
+          double* to = &steps(row, k * draws);
+          for (Index draw = 0; draw < draws; ++draw) to[draw] = values[chosen[draw]] - origin;
+        }
     }
   });
 }

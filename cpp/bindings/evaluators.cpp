@@ -100,6 +100,15 @@ const Section section([](py::module_& module) {
     return cells;
   });
 
+  module.def("drop_repeats", [](const Doubles& base, Doubles cells, int threads) {
+    const auto base_in = matrix(base);
+    const auto out = matrix_out(cells);
+    Integers sources(out.rows());
+    std::int64_t* const sources_out = sources.mutable_data();
+    const Index kept = run(threads, [&](const Workers&) { return drop_repeats(base_in, out, sources_out); });
+    return py::make_tuple(cells[py::slice(0, kept, 1)], sources);
+  });
+
   module.def("attribute", [](py::handle record, const Doubles& weights, const Doubles& scores, int threads) {
     Fields fields;
     const Reach reach = fields.reach(record);

@@ -24,16 +24,23 @@ Doubles products(const Integers& starts, const Doubles& left, const Doubles& rig
   return result;
 }
 
-py::tuple roots(const Integers& starts, const Doubles& correlation, int threads) {
-  require(starts.size() > 0 && starts.data()[starts.size() - 1] <= correlation.size(),
-          "too few correlations");
+py::tuple eigen(const Integers& starts, const Doubles& flat, int threads) {
+  require(starts.size() > 0 && starts.data()[starts.size() - 1] <= flat.size(), "too few correlations");
   const Blocks blocks(indices(starts), starts.data()[starts.size() - 1]);
-  const auto in = vector(correlation);
-  Doubles spectrum(blocks.side()), basis(in.size()), root(in.size()), inverse(in.size()), null(in.size());
-  const GaussianRoots out{vector_out(spectrum), vector_out(basis), vector_out(root), vector_out(inverse),
-                          vector_out(null)};
-  run(threads, [&](const Workers& workers) { gaussian_roots(blocks, in, out, workers); });
-  return py::make_tuple(spectrum, basis, root, inverse, null);
+  const auto in = vector(flat);
+  Doubles values(blocks.side()), basis(in.size());
+  const auto values_out = vector_out(values), basis_out = vector_out(basis);
+  run(threads, [&](const Workers& workers) { block_eigen(blocks, in, values_out, basis_out, workers); });
+  return py::make_tuple(values, basis);
+}
+
+py::tuple roots(const Integers& starts, const Doubles& values, const Doubles& basis, int threads) {
+  const auto values_in = vector(values), basis_in = vector(basis);
+  const Blocks blocks(indices(starts), values.size());
+  Doubles spectrum(blocks.side()), root(basis.size()), inverse(basis.size()), null(basis.size());
+  const GaussianRoots out{vector_out(spectrum), vector_out(root), vector_out(inverse), vector_out(null)};
+  run(threads, [&](const Workers& workers) { gaussian_roots(blocks, values_in, basis_in, out, workers); });
+  return py::make_tuple(spectrum, root, inverse, null);
 }
 
 py::tuple influence(const Integers& starts, const Doubles& spectrum, const Doubles& basis,
@@ -55,6 +62,7 @@ py::tuple influence(const Integers& starts, const Doubles& spectrum, const Doubl
 const Section section([](py::module_& module) {
   module.def("block_multiply", multiply_blocks);
   module.def("block_products", products);
+  module.def("block_eigen", eigen);
   module.def("gaussian_roots", roots);
   module.def("gaussian_influence", influence);
 });

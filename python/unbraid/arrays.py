@@ -36,6 +36,11 @@ def spaced(total: int, most: int) -> Indices:
     return np.arange(count) * total // max(count, 1)
 
 
+def all_whole(values: Floats) -> bool:
+    """A gap is not a whole number."""
+    return bool((values == np.floor(values)).all())
+
+
 def row_hashes(numbers: Floats) -> NDArray[np.uint64]:
     """A fingerprint of each row."""
     return pd.util.hash_pandas_object(pd.DataFrame(numbers + 0.0, copy=False), index=False).to_numpy()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from unbraid.arrays import Indices, seed_for
+from unbraid.arrays import Indices, all_whole, seed_for
 from unbraid.models import Model
 from unbraid.outcomes import SURVIVAL
 from unbraid.tables import Table
@@ -36,7 +36,7 @@ def check_cv(cv: Any) -> Any:
 
 
 def plan_folds(
-    model: Model, cv: Any, table: Table, y: np.ndarray | None, clusters: Indices | None, seed: int
+    model: Model, cv: Any, table: Table, y: np.ndarray | None, seed: int, clusters: Indices | None
 ) -> list[Fold]:
     if cv == "prefit" or (cv is None and y is None):
         if not model.fitted:
@@ -60,9 +60,7 @@ def plan_folds(
 
     classifies = model.task in ("probability", "label") and y.ndim == 1
     labels = y["event"] if y.dtype == SURVIVAL else y
-    strata = (
-        labels if y.dtype == SURVIVAL or (classifies and (y.dtype.kind != "f" or not (y % 1).any())) else None
-    )
+    strata = labels if y.dtype == SURVIVAL or (classifies and (y.dtype.kind != "f" or all_whole(y))) else None
     folds = [
         Fold(*(_row_numbers(rows, len(table)) for rows in pair))
         for pair in _splits(cv, table, labels, strata, clusters, seed)

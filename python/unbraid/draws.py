@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from unbraid._core import core
@@ -36,11 +35,11 @@ class Pool:
 
     def __init__(self, part: Part, method: str, explained: Rows | None, seed: int, threads: int) -> None:
         """Donors come from the `explained` rows where given, and otherwise from those behind the map."""
-        rows = part.data.rows if explained is None else explained
-        self.numbers, self.weights, self.starts = rows.numbers, rows.weights, part.latent_starts
+        self.rows = rows = part.data.rows if explained is None else explained
+        self.starts = part.latent_starts
         self.regression: tuple[Floats, Floats] | None = None
         self.latents = latents = part.encode(rows, threads)
-        self.positions = pd.Index(rows.numbers)
+        self.order = np.argsort(rows.numbers)
         if method == "condperm" and part.per_column:
             self.regression = _regression_on_others(part, latents, rows.weights)
             latents = self.origins(part, latents, threads)
@@ -81,8 +80,14 @@ class Pool:
         return keys
 
     def latents_of(self, part: Part, rows: Rows, threads: int) -> Floats:
-        positions = self.positions.get_indexer(rows.numbers)
-        return self.latents[positions] if positions.min() >= 0 else part.encode(rows, threads)
+        """Rows that are all in the pool need no second encoding."""
+        known = self.rows.numbers
+        positions = self.order[np.searchsorted(known, rows.numbers, sorter=self.order) % len(known)]
+        return (
+            self.latents[positions]
+            if (known[positions] == rows.numbers).all()
+            else part.encode(rows, threads)
+        )
 
     def origins(self, part: Part, latents: Floats, threads: int) -> Floats:
         """What a donor replaces: the latent, or under "condperm" its residual."""

@@ -1,5 +1,6 @@
-"""Refuses a job that cannot fit in memory before any of it is done."""
+"""The use of memory: how much a job may take, and how it is handed back."""
 
+import numpy as np
 import psutil
 
 
@@ -16,3 +17,11 @@ def check_memory(rows: int, columns: int) -> None:
             f"explaining {rows:,} rows of {columns:,} columns needs about {needed / 2**30:,.0f} GB, and this machine "
             f"has {total / 2**30:,.0f} GB; explain fewer rows or columns"
         )
+
+
+def keep_freed_memory() -> None:
+    """glibc returns a freed block to the system unless it has seen a larger one freed, up to 32 MB.
+
+    Without this every batch would fault its arrays in afresh, which can cost a model as much as its arithmetic.
+    """
+    np.empty(31 << 20, np.uint8)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from unbraid._core import core
-from unbraid.arrays import Floats, Indices
+from unbraid.arrays import Floats, Indices, all_whole
 from unbraid.losses import LOSSES, Kernel, Loss
 from unbraid.models import Model
 from unbraid.outcomes import SURVIVAL, as_survival
@@ -135,7 +135,7 @@ def build_objective(
         hard = np.isin(probe, y).all()
         if hard and loss.kernel is Kernel.ZERO_ONE and model.task != "label":
             return Objective(Loss(loss.name, np.not_equal), y)
-    if loss.kernel is Kernel.LOG and model.task != "probability" and (probe == np.rint(probe)).all():
+    if loss.kernel is Kernel.LOG and model.task != "probability" and all_whole(probe):
         raise ValueError(
             "log loss needs probabilities, but the model gives hard labels; pass its predict_proba, or use "
             "loss='zero_one'"

@@ -6,6 +6,7 @@ A *cell* is a number, or a level's position for a discrete column; NaN is missin
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 
 import numpy as np
 
@@ -36,27 +37,32 @@ class ColumnRules:
     level_starts: Indices
     levels: Floats
 
-    @property
+    @cached_property
     def discrete(self) -> np.ndarray:
         return self.kinds >= Kind.ORDINAL
 
-    @property
+    @cached_property
     def level_counts(self) -> Indices:
         return np.diff(self.level_starts)
 
-    @property
+    @cached_property
     def widths(self) -> Indices:
         return np.where(self.kinds == Kind.NOMINAL, self.level_counts, 1)
 
+    @cached_property
+    def recoded(self) -> Indices:
+        """The columns whose levels are not simply 0, 1, 2, ..., as those of flags and labels are."""
+        owner = np.repeat(np.arange(len(self.kinds)), self.level_counts)
+        return np.unique(owner[self.levels != np.arange(len(owner)) - self.level_starts[owner]])
+
     def numbers(self, cells: Floats) -> Floats:
         """Cells with each level's position replaced by its value."""
-        discrete = self.discrete
-        if not discrete.any():
+        if not len(columns := self.recoded):
             return cells
-        numbers, codes = cells.copy(), cells[:, discrete]
+        numbers, codes = cells.copy(), cells[:, columns]
         missing = np.isnan(codes)
-        places = np.where(missing, 0, codes).astype(np.intp) + self.level_starts[:-1][discrete]
-        numbers[:, discrete] = np.where(missing, np.nan, self.levels[places])
+        places = np.where(missing, 0, codes).astype(np.intp) + self.level_starts[columns]
+        numbers[:, columns] = np.where(missing, np.nan, self.levels[places])
         return numbers
 
 

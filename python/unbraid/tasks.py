@@ -1,28 +1,61 @@
-"""Runs tasks that share one large object: here, or on the dask cluster that joblib is set to use."""
+"""Runs tasks that share one large object: here, on worker processes, or on joblib's dask cluster."""
 
+import contextlib
+import pickle
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor
 from typing import Any, TypeVar
 
 import joblib
 
+from unbraid.threads import single_threaded
+
 Output = TypeVar("Output")
 Work = Callable[[Any, Any, int], Output]
 
+_START_UP_SECONDS, _DISPATCH_SECONDS = 3.0, 0.01
+_seconds_without_workers = 0.0
 
-def run_tasks(
-    work: Work[Output], shared: Any, tasks: Sequence[Any], threads: int, spread: bool = False
+
+def run_tasks(work: Work[Output], shared: Any, tasks: Sequence[Any], threads: int) -> Iterator[Output]:
+    """Yields `work(shared, task, threads)` in order. On one machine the tasks take turns with every thread."""
+    if (client := _cluster()) is not None:
+        return _on_cluster(client, work, shared, tasks)
+    return (work(shared, task, threads) for task in tasks)
+
+
+def spread_tasks(
+    work: Work[Output], shared: Any, tasks: Sequence[Any], workers: int, seconds_each: float
 ) -> Iterator[Output]:
-    """Yields `work(shared, task, threads)` for each task, in order.
+    """Yields `work(shared, task, 1)` in order, from worker processes where they pay: most fits hold the GIL."""
+    if (client := _cluster()) is not None:
+        yield from _on_cluster(client, work, shared, tasks)
+        return
+    done = 0
+    if workers > 1 and _workers_pay(seconds_each, len(tasks)):
+        from sklearn.utils.parallel import Parallel, delayed  # they pass on its settings
 
-    On one machine the tasks take turns and each uses every thread, unless `spread` gives them one each.
-    """
+        # What cannot be sent to a worker, or kills one, is run here.
+        with contextlib.suppress(pickle.PicklingError, BrokenExecutor):
+            parallel = Parallel(n_jobs=workers, return_as="generator")
+            for output in parallel(delayed(_alone)(work, shared, task) for task in tasks):
+                done += 1
+                yield output
+    yield from (_alone(work, shared, task) for task in tasks[done:])
+
+
+def _workers_pay(seconds_each: float, tasks: int) -> bool:
+    """joblib keeps its workers, so many short jobs are worth their start-up as much as one long job is."""
+    global _seconds_without_workers
+    if seconds_each < _DISPATCH_SECONDS:
+        return False
+    _seconds_without_workers += seconds_each * tasks
+    return _seconds_without_workers > _START_UP_SECONDS
+
+
+def _cluster() -> Any:
     backend = joblib.parallel.get_active_backend()[0]
-    if type(backend).__name__ == "DaskDistributedBackend":
-        return _on_cluster(backend.client, work, shared, tasks)
-    if not spread:
-        return (work(shared, task, threads) for task in tasks)
-    parallel = joblib.Parallel(n_jobs=threads, backend="threading", return_as="generator")
-    return parallel(joblib.delayed(work)(shared, task, 1) for task in tasks)
+    return backend.client if type(backend).__name__ == "DaskDistributedBackend" else None
 
 
 def _on_cluster(client: Any, work: Work[Output], shared: Any, tasks: Sequence[Any]) -> Iterator[Output]:
@@ -36,8 +69,5 @@ def _on_cluster(client: Any, work: Work[Output], shared: Any, tasks: Sequence[An
 
 
 def _alone(work: Work[Output], shared: Any, task: Any) -> Output:
-    """A worker already runs one task on each of its threads."""
-    from threadpoolctl import threadpool_limits
-
-    with threadpool_limits(1):
+    with single_threaded():
         return work(shared, task, 1)

@@ -12,7 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from unbraid._core import core
-from unbraid.arrays import Floats, Indices, runs
+from unbraid.arrays import Floats, Indices, runs, starts_of
+from unbraid.roots import any_root
 
 _CHUNK_NUMBERS = 1 << 22
 # A studentised mean with skewness g needs an interval wider by this multiple of g^2 to cover 95%: the term
@@ -35,21 +36,16 @@ class Terms:
 def _unit_sums(terms: list[Terms]) -> Iterator[Floats]:
     """The terms added up within each unit, some units at a time."""
     present = np.unique(np.concatenate([term.units for term in terms]))
-    incidences = [
-        sparse.csr_array(
-            (term.weights, (np.searchsorted(present, term.units), np.arange(len(term.units)))),
-            shape=(len(present), len(term.units)),
-        )
-        for term in terms
-    ]
-    width = terms[0].values.shape[1]
+    places, width = [np.searchsorted(present, term.units) for term in terms], terms[0].values.shape[1]
     for run in runs(len(present), max(width, _CHUNK_NUMBERS // width)):
         sums = np.zeros((run.stop - run.start, width))
-        for term, incidence in zip(terms, incidences, strict=True):
-            chosen = incidence if len(sums) == len(present) else incidence[run]
-            sums += chosen @ term.values
+        for term, place in zip(terms, places, strict=True):
+            inside = (run.start <= place) & (place < run.stop)
+            weights, units = term.weights[inside], place[inside] - run.start
+            incidence = sparse.csc_array((weights, units, starts_of(inside)), shape=(len(sums), len(place)))
+            sums += incidence @ term.values
             if term.mean is not None:
-                sums -= np.outer(chosen.sum(axis=1), term.mean)
+                sums -= np.outer(np.bincount(units, weights, len(sums)), term.mean)
         yield sums
 
 
@@ -71,10 +67,8 @@ def _compact(chunks: Iterator[Floats], threads: int) -> tuple[Floats, Floats]:
     skewness = cubes / deviation**3
     if len(first) < width:
         return first, skewness
-    root = core.gaussian_roots(
-        whole, np.reshape(covariance, (width, width)) / deviation / deviation[:, None], threads
-    )[2]
-    return root.reshape(width, width) * (np.sqrt(squares) * unit), skewness
+    root = any_root(np.reshape(covariance, (width, width)) / deviation / deviation[:, None], threads)
+    return root * (np.sqrt(squares) * unit), skewness
 
 
 def standard_errors(errors: Floats) -> Floats:

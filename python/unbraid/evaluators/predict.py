@@ -1,5 +1,6 @@
 """The model's own `predict`, on whole counterfactual rows in bounded batches."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -10,6 +11,7 @@ from unbraid.arrays import Floats, runs
 from unbraid.models import Model
 from unbraid.perturbation import Perturbation
 from unbraid.tables import Table
+from unbraid.threads import on_sklearn_threads
 
 _BATCH_CELLS = 1 << 21
 
@@ -54,20 +56,35 @@ class PredictEvaluator:
     def __call__(self, table: Table, moves: Perturbation, threads: int) -> tuple[Floats, Floats]:
         rows, columns = moves.base.shape
         latents, draws = moves.reach.latents, moves.draws
-        batch = self.batch_size or max(_BATCH_CELLS // columns, 256)
-        # The model may write to what it is given.
-        own = np.concatenate(
-            [predict_cells(self.model.predict, table, moves.base[run].copy()) for run in runs(rows, batch)]
-        )
+        batch = self.batch_size or min(max(_BATCH_CELLS // columns, 256), self.model.batch_rows)
+        shared = self.model.concurrent
+
+        def each(work: Callable[[Any], Any], pieces: list[Any]) -> list[Any]:
+            return on_sklearn_threads(work, pieces, threads) if shared else list(map(work, pieces))
+
+        def at_base(run: slice) -> Floats:
+            return predict_cells(self.model.predict, table, moves.base[run].copy())  # it may write to them
+
+        def fill(piece: tuple[slice, slice]) -> None:
+            run, some = piece
+            moved[run, :, some] = self._lanes(table, moves, run, some, own[run], 1 if shared else threads)
+
+        own = np.concatenate(each(at_base, list(runs(rows, batch))))
         moved = np.empty((rows, own.shape[1], latents, draws))
-        for run in runs(rows if latents else 0, batch // max(latents * draws, 1)):
-            for some in runs(latents, batch // draws):
-                count, width = run.stop - run.start, some.stop - some.start
-                cells = core.expand(moves, run.start, count, some.start, width, threads)
-                try:
-                    with np.errstate(invalid="ignore", divide="ignore"):  # the NaN itself is reported
-                        predictions = predict_cells(self.model.predict, table, cells)
-                except Exception as error:  # splines and formulas each fail in their own way
-                    raise BadPrediction(f"on counterfactual rows, {error}") from error
-                moved[run, :, some] = predictions.reshape(count, width, draws, -1).transpose(0, 3, 1, 2)
+        row_runs = runs(rows, batch // max(latents * draws, 1))
+        each(fill, list(itertools.product(row_runs, runs(latents, batch // draws))))
         return own, moved
+
+    def _lanes(
+        self, table: Table, moves: Perturbation, rows: slice, latents: slice, own: Floats, threads: int
+    ) -> Floats:
+        width = latents.stop - latents.start
+        cells = core.expand(moves, rows.start, len(own), latents.start, width, threads)
+        cells, sources = core.drop_repeats(moves.base[rows], cells, threads)
+        try:
+            with np.errstate(invalid="ignore", divide="ignore"):  # the NaN itself is reported
+                new = predict_cells(self.model.predict, table, cells) if len(cells) else own[:0]
+        except Exception as error:  # splines and formulas each fail in their own way
+            raise BadPrediction(f"on counterfactual rows, {error}") from error
+        predictions = np.concatenate([own, new]).take(sources, axis=0)
+        return predictions.reshape(len(own), width, moves.draws, -1).transpose(0, 3, 1, 2)

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from unbraid.diagnostics import MapCheck
+from unbraid.estimation import estimate
+from unbraid.fitting import FittedFold
 from unbraid.maps.base import FittedMap, Rows
 from unbraid.result import Result, Sample
-from unbraid.study import FittedFold, Study
+from unbraid.study import Study
 from unbraid.summary import Settings
 from unbraid.tally import Tally
 
@@ -27,7 +29,7 @@ def assemble_result(
     """`options` are the settings that only the explainer knows."""
     table, design, groups = study.table, study.design, fitted_map.group_names
     kept = study.reported if groups is None else np.arange(len(groups))
-    features, latents = tally.estimates(kept, threads)
+    features, latents = estimate(tally, kept, threads)
     scored = np.flatnonzero(design.times_scored)
     sample = study.rows(scored, _SAMPLE_ROWS)
     importance = np.zeros(tally.width)
@@ -36,7 +38,6 @@ def assemble_result(
     settings = Settings(
         **options,
         model=fitted[0].model.name,
-        loss=tally.job.objective.loss.name,
         rows=len(scored),
         map_rows=map_rows,
         folds=0 if study.folds[0].train is None else len(study.folds),
@@ -52,7 +53,7 @@ def assemble_result(
         latents=latents,
         rows=scored,
         mc_se=tally.monte_carlo_errors()[kept],
-        sparse_weights=tally.mean_weights()[kept][:, kept],
+        sparse_weights=tally.mean_weights(kept),
         evaluator=evaluators.pop() if len(evaluators) == 1 else "predict",
         settings=settings,
         notes=(*_model_notes(study, fitted), *fitted_map.notes, *notes),

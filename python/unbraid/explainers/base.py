@@ -3,25 +3,29 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from unbraid._core import thread_count
 from unbraid.arrays import Floats
-from unbraid.crossfit import check_cv
+from unbraid.crossfit import check_cv, plan_folds
 from unbraid.draws import SAMPLING_METHODS, Pool
 from unbraid.evaluators.predict import BadPrediction
 from unbraid.explainers.assembly import assemble_result
+from unbraid.fitting import FittedFold, Fitter
+from unbraid.limits import keep_freed_memory
 from unbraid.losses import resolve_loss
 from unbraid.maps.base import FittedMap, MapData
-from unbraid.models import Model, adapt
+from unbraid.models import adapt
 from unbraid.objective import Objective
 from unbraid.options import one_of, whole_number
+from unbraid.outcomes import read_outcome
 from unbraid.progress import tracked
 from unbraid.result import Result
 from unbraid.scoring import Job, Resampling, Sampler, plan_batches, score_batch
-from unbraid.study import FittedFold, Study
+from unbraid.study import Study
 from unbraid.tables import read_table
 from unbraid.tally import Tally
 from unbraid.tasks import run_tasks
@@ -124,11 +128,14 @@ class Explainer:
         """
         seed, threads, model = self._seed(), thread_count(self.n_jobs), adapt(self.model)
         table, loss = read_table(X, self.data, self.column_types, seed), resolve_loss(self.loss)
-        study = Study.read(table, y, sample_weight, clusters, model, loss, self.cv, self.adjust, seed)
-        fitted = self._fit_folds(study, model, threads)
-        objective = study.objective(loss, fitted, threads)
-        objective.checked(fitted[0].probe)
+        survival = model.task == "risk" or (loss is not None and loss.outcome == "survival")
+        y = None if y is None else read_outcome(y, len(table), survival)
+        plan = partial(plan_folds, model, self.cv, table, y, seed)
+        study = Study.read(table, sample_weight, clusters, self.adjust, seed, y, plan)
         data = study.map_data(threads)
+        fitter = Fitter(study, model, loss, self.evaluator == "auto", self.batch_size)
+        fitted = self._fit_folds(fitter, data)
+        objective = fitter.objective(fitted, threads)
         fitted_map = self._fit_map(data) if len(data.movable) else FittedMap([])
         resamplings = self._resamplings(study, fitted_map, threads)
         width = len(fitted_map.group_names or table.names)
@@ -147,6 +154,7 @@ class Explainer:
             )
         options = {
             "explainer": type(self).__name__,
+            "loss": objective.loss.name,
             "method": self.method,
             "nsamples": self._draws,
             "sampling_method": self.sampling_method,
@@ -169,11 +177,10 @@ class Explainer:
             return int(copy.deepcopy(state).randint((1 << 31) - 1))
         return whole_number("random_state", state, 0)
 
-    def _fit_folds(self, study: Study, model: Model, threads: int) -> list[FittedFold]:
-        shared = study, model, resolve_loss(self.loss), self.evaluator == "auto", self.batch_size
-        fits = run_tasks(_fit_fold, shared, range(len(study.folds)), threads)
-        progress = False if study.folds[0].train is None else self.progress
-        return list(tracked(fits, len(study.folds), "Fitting", progress))
+    def _fit_folds(self, fitter: Fitter, data: MapData) -> list[FittedFold]:
+        folds = fitter.study.folds
+        fits = run_tasks(Fitter.fit_fold, fitter, range(len(folds)), data.threads)
+        return list(tracked(fits, len(folds), "Fitting", False if folds[0].train is None else self.progress))
 
     def _resamplings(self, study: Study, fitted_map: FittedMap, threads: int) -> list[Resampling]:
         permutes = self.sampling_method in ("permutation", "condperm")
@@ -197,6 +204,7 @@ class Explainer:
         width: int,
         threads: int,
     ) -> Tally:
+        keep_freed_memory()
         shares: Floats = study.design.weights / np.maximum(study.design.times_scored, 1)
         evaluators = [fit.evaluator for fit in fitted]
         job = Job(study.table, objective, self.method != "cpi", shares, evaluators, resamplings)
@@ -207,8 +215,3 @@ class Explainer:
         ):
             tally.add(batch, scores)
         return tally
-
-
-def _fit_fold(shared: tuple[Any, ...], number: int, threads: int) -> FittedFold:
-    study, *options = shared
-    return study.fit_fold(number, *options, threads)

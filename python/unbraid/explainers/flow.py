@@ -13,7 +13,6 @@ from unbraid.maps.backbone import Backbone
 from unbraid.maps.base import FittedMap, MapData
 from unbraid.maps.flow.fitted import FlowMap
 from unbraid.maps.learned import FEWEST_UNITS, curved_blocks
-from unbraid.models.base import Function
 from unbraid.options import one_of, positions_of
 from unbraid.study import Study
 from unbraid.tables import read_table
@@ -75,9 +74,7 @@ class FlowExplainer(OTExplainer):
         """Trains the map that a call on X would, for reuse as `map=` with any model or outcome."""
         seed = self._seed()
         table = read_table(X, self.data, self.column_types, seed)
-        study = Study.read(
-            table, None, sample_weight, clusters, Function(self.model), None, None, self.adjust, seed
-        )
+        study = Study.read(table, sample_weight, clusters, self.adjust, seed)
         data = study.map_data(thread_count(self.n_jobs))
         if not len(data.movable):
             raise ValueError("no column varies, so there is nothing to map")

@@ -1,22 +1,21 @@
 """Leave one covariate out: refit the model without each feature."""
 
+import itertools
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 
-from unbraid.arrays import Floats, Indices, generator
+from unbraid.arrays import Floats, Indices, generator, runs
 from unbraid.evaluators import Evaluator, predict_cells
 from unbraid.explainers.grouped import GroupedExplainer
-from unbraid.losses import Loss, resolve_loss
+from unbraid.fitting import FittedFold, Fitter
 from unbraid.maps.base import Assignment, FittedMap, MapData, Rows
 from unbraid.maps.samplers import GroupPart
-from unbraid.models import Model
 from unbraid.perturbation import ColumnRules, Perturbation
 from unbraid.progress import tracked
-from unbraid.study import FittedFold, Study
 from unbraid.tables import Table
-from unbraid.tasks import run_tasks
+from unbraid.tasks import spread_tasks
 
 
 class _LeftOut(GroupPart):
@@ -51,23 +50,19 @@ class _Refits:
         ]
 
 
-def _predict_without(
-    shared: tuple[Study, Model, Loss | None], task: tuple[int, Indices], threads: int
-) -> Floats:
+def _predict_without(fitter: Fitter, task: tuple[int, Indices], threads: int) -> Floats:
     """The columns stay, emptied of information, because a pipeline or formula asks for them by name."""
-    (study, model, loss), (number, columns) = shared, task
+    study, (number, columns) = fitter.study, task
     fold, table = study.folds[number], study.table
     assert fold.train is not None
     train, test = table.cells(fold.train), table.cells(fold.test)
-    if model.takes_constants:
+    if fitter.model.takes_constants:
         train[:, columns] = test[:, columns] = np.nan_to_num(np.fmin.reduce(train[:, columns]))
     else:
         rng = generator(study.seed, "left out", number)
         test[:, columns] = rng.choice(train[:, columns], len(test))
         train[:, columns] = rng.permutation(train[:, columns])
-    return predict_cells(
-        study.fit_model(number, model, loss, table.rebuild(train), threads).predict, table, test
-    )
+    return predict_cells(fitter.fit_model(number, table.rebuild(train), threads).predict, table, test)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -99,28 +94,24 @@ class LOCOExplainer(GroupedExplainer):
         if self.nsamples != 1 or self.sampling_method != "resample" or self.data is not None:
             raise ValueError("LOCOExplainer draws nothing, so it takes no nsamples, sampling_method or data")
 
-    def _fit_folds(self, study: Study, model: Model, threads: int) -> list[FittedFold]:
-        if study.folds[0].train is None:
+    def _fit_folds(self, fitter: Fitter, data: MapData) -> list[FittedFold]:
+        folds = fitter.study.folds
+        if folds[0].train is None:
             raise ValueError(
                 "LOCOExplainer refits the model, so it needs y and an estimator, and cannot use cv='prefit'"
             )
-        fitted = super()._fit_folds(study, model, threads)
-        targets = self._targets(study.table.names, study.map_data(threads).movable)[0]
-        tasks = [(number, columns) for number in range(len(fitted)) for columns in targets.values()]
-        refits = run_tasks(
-            _predict_without,
-            (study, model, resolve_loss(self.loss)),
-            tasks,
-            threads,
-            spread=model.thread_safe,
-        )
+        # Each row is predicted once, which costs less than reading the model.
+        fitted = super()._fit_folds(replace(fitter, native=False), data)
+        if not (targets := self._targets(data.names, data.movable)[0]):
+            return fitted
+        tasks = list(itertools.product(range(len(folds)), targets.values()))
+        workers = data.threads if fitter.model.portable else 1
+        refits = spread_tasks(_predict_without, fitter, tasks, workers, min(fit.seconds for fit in fitted))
         predictions = list(tracked(refits, len(tasks), "Refitting", self.progress))
-        for number, (fold, fit) in enumerate(zip(study.folds, fitted, strict=True) if targets else ()):
-            reduced = np.stack(predictions[number * len(targets) : (number + 1) * len(targets)], axis=2)
-            fitted[number] = replace(
-                fit, evaluator=_Refits(fit.evaluator, fold.test, reduced), why_predict=None
-            )
-        return fitted
+        return [
+            replace(fit, evaluator=_Refits(fit.evaluator, fold.test, np.stack(predictions[own], axis=2)))
+            for fold, fit, own in zip(folds, fitted, runs(len(tasks), len(targets)), strict=True)
+        ]
 
     def _fit_map(self, data: MapData) -> FittedMap:
         targets, names = self._targets(data.names, data.movable)

@@ -10,6 +10,7 @@ from unbraid.maps.base import MapData, Part, Rows, Slopes
 from unbraid.maps.layout import Layout
 from unbraid.maps.standardise import Projection, Standardiser
 from unbraid.perturbation import ColumnRules, Form, Perturbation
+from unbraid.roots import symmetric_roots
 
 
 class Moments(NamedTuple):
@@ -40,7 +41,7 @@ class GaussianPart(Part):
             else layout.products(standard * data.rows.weights[:, None], standard, data.threads)
         )
         self.moments = Moments(self.standardise.location, self.standardise.scale, correlation)
-        self.spectrum, self.basis, self.root, self.inverse, self.null = core.gaussian_roots(
+        self.spectrum, self.root, self.inverse, self.null, self.basis = symmetric_roots(
             layout.block_starts, correlation, data.threads
         )
         self.directions = layout.in_table_order(self.root * self.standardise.scale[layout.entry_rows])

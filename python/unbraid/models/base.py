@@ -11,6 +11,8 @@ from unbraid.models.structure import Structure, Unsupported
 # What a prediction is. "label" is a predicted class, as probabilities of 0 and 1; "risk" is a log hazard ratio.
 Task = Literal["regression", "probability", "label", "risk", "unknown"]
 
+CACHED_ROWS = 4096  # so few that a network's working arrays stay in cache
+
 
 class Model:
     """A fitted model, or one that can be fitted."""
@@ -19,7 +21,9 @@ class Model:
     fitted = True
     refittable = False
     takes_weights = False
-    thread_safe = True
+    portable = True  # whether another process could use it
+    concurrent = False  # whether it is scikit-learn throughout, so that threads may share its predict
+    batch_rows = 1 << 20  # the most that it gains from in one call
     is_function = False  # nobody expects a function to be read, so its result needs no note that it was not
     takes_constants = False  # whether it can be fitted with a column that never varies
 

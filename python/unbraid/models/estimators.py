@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import joblib
@@ -10,8 +11,9 @@ import numpy as np
 
 from unbraid.arrays import Floats
 from unbraid.models import lightgbm, pipelines, sklearn, xgboost
-from unbraid.models.base import Function, Model, Task, library_of
+from unbraid.models.base import CACHED_ROWS, Function, Model, Task, library_of
 from unbraid.models.structure import Structure, Unsupported
+from unbraid.threads import single_threaded
 
 _READERS: dict[str, Callable[[Any], Structure]] = {
     "xgboost": xgboost.read,
@@ -62,12 +64,28 @@ class Estimator(Model):
         self.estimator, self.method, self.labels = estimator, method, labels
         self.steps, self.final, frozen = pipelines.unwrap(estimator)
         self.libraries = library_of(self.final)
-        self.fitted = _is_fitted(estimator)
         self.refittable = hasattr(estimator, "fit") and hasattr(estimator, "get_params") and not frozen
         self.task = self._task()
-        self.takes_weights = (
-            self.refittable and "sample_weight" in inspect.signature(self.final.fit).parameters
-        )
+
+    @cached_property
+    def fitted(self) -> bool:  # type: ignore[override]
+        return _is_fitted(self.estimator)
+
+    @cached_property
+    def takes_weights(self) -> bool:  # type: ignore[override]
+        return self.refittable and "sample_weight" in inspect.signature(self.final.fit).parameters
+
+    @cached_property
+    def concurrent(self) -> bool:  # type: ignore[override]
+        return pipelines.is_all_sklearn(self.estimator)
+
+    @cached_property
+    def batch_rows(self) -> int:  # type: ignore[override]
+        if not self.concurrent:
+            return super().batch_rows
+        return (
+            32768 if pipelines.holds_an_ensemble(self.estimator) else CACHED_ROWS
+        )  # each member costs a call
 
     def _task(self) -> Task:
         if "sksurv" in self.libraries:
@@ -111,7 +129,8 @@ class Estimator(Model):
 
     def probe(self, X: Any) -> Any:
         if self.task == "label" or not sklearn.is_forest(self.final):
-            return self.predict(X)
+            with single_threaded():  # a thread pool, once woken, would spin beside the work that follows
+                return self.predict(X)
         return sklearn.forest_predictions(self.final, pipelines.transform(self.steps, X))
 
     def fit(self, X: Any, y: Any, weights: Floats | None, seed: int, threads: int) -> Model:
@@ -127,7 +146,8 @@ class Estimator(Model):
             for name, value in fresh.get_params().items()
             if name.endswith("random_state") and value is None
         ]
-        fresh.set_params(**dict.fromkeys(unseeded, seed))
+        if unseeded:
+            fresh.set_params(**dict.fromkeys(unseeded, seed))
         is_booster = self.libraries & {"xgboost", "lightgbm"} or self.name.startswith("HistGradientBoosting")
         if is_booster and not self.steps and pipelines.text_columns(X):
             flags = [name for name in fresh.get_params() if name.endswith("enable_categorical")]

@@ -45,7 +45,7 @@ def read(model: Any) -> Structure:
         return np.array(" ".join(tree[name] for tree in listed).split(), dtype=dtype)
 
     # Each tree's splits come first and its leaves after, where the file numbers leaves as ~position.
-    leaves = np.array([int(tree["num_leaves"]) for tree in listed])
+    leaves = np.array([tree["leaf_value"].count(" ") + 1 for tree in listed])
     is_split = np.repeat(np.tile([True, False], len(listed)), np.column_stack([leaves - 1, leaves]).ravel())
     splits, owner = np.flatnonzero(is_split), np.repeat(np.arange(len(listed)), leaves - 1)
 
@@ -70,7 +70,7 @@ def read(model: Any) -> Structure:
     has_default = decision & (_ZERO_IS_MISSING | _NAN_IS_MISSING) > 0
     missing_left = np.where(has_default, decision & _DEFAULT_LEFT > 0, threshold >= 0) & ~is_set
 
-    outputs = int(header["num_tree_per_iteration"])
+    outputs = booster.num_model_per_iteration()
     values = np.zeros((len(is_split), 1))
     values[~is_split, 0] = joined("leaf_value", np.float64)
     trees = Trees.join(

@@ -1,8 +1,11 @@
 """Sees through scikit-learn's pipelines, searches and frozen estimators."""
 
+import numbers
+from collections.abc import Iterator
 from typing import Any
 
 import narwhals as nw
+import numpy as np
 import pandas as pd
 
 # Steps whose every output depends on one column, and on a continuous one in a straight line.
@@ -19,6 +22,7 @@ _PLAIN_STEPS = frozenset(
         "TargetEncoder",
     }
 )
+_INERT = (type(None), str, numbers.Number, np.generic, np.ndarray, np.ufunc, pd.Index, slice, range)
 
 
 class TextAsCategories:
@@ -67,6 +71,35 @@ def unwrap(estimator: Any) -> tuple[list[Any], Any, bool]:
             estimator = getattr(estimator, "best_estimator_", estimator.estimator)
         else:
             return steps, estimator, frozen
+
+
+def _contents(thing: Any) -> Iterator[Any]:
+    """An estimator and everything among its options, at any depth."""
+    if isinstance(thing, list | tuple | dict):
+        for item in thing.values() if isinstance(thing, dict) else thing:
+            yield from _contents(item)
+        return
+    yield thing
+    if _is_sklearn(thing):
+        yield from _contents(thing.get_params(deep=False))
+
+
+def _is_sklearn(thing: Any) -> bool:
+    return type(thing).__module__.startswith("sklearn.") and hasattr(thing, "get_params")
+
+
+def is_all_sklearn(estimator: Any) -> bool:
+    """Whether it runs no code of the user's, and draws no random numbers as it predicts."""
+    return all(
+        not getattr(thing, "sample_posterior", False)
+        if _is_sklearn(thing)
+        else issubclass(thing if isinstance(thing, type) else type(thing), _INERT)  # a dtype is a class
+        for thing in _contents(estimator)
+    )
+
+
+def holds_an_ensemble(estimator: Any) -> bool:
+    return any(type(thing).__module__.startswith("sklearn.ensemble") for thing in _contents(estimator))
 
 
 def transform(steps: list[Any], X: Any) -> Any:

@@ -71,7 +71,7 @@ class Trees:
         level_set = np.full(len(left), -1)
         level_set[list(categories)] = np.arange(len(categories))
         width = 1 + max((int(max(members, default=0)) for members in categories.values()), default=0)
-        if width * len(categories) > 1 << 28:
+        if width * len(categories) > 1 << 26:
             raise Unsupported("its category codes are too large")
         level_sets = np.zeros((len(categories), width), dtype=bool)
         for row, members in zip(level_sets, categories.values(), strict=True):

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from unbraid.models.base import Model, library_of
+from unbraid.models.base import CACHED_ROWS, Model, library_of
 
 
 def adapt(model: Any, method: str | None) -> Model | None:
@@ -19,6 +19,8 @@ def adapt(model: Any, method: str | None) -> Model | None:
 class TorchModule(Model):
     def __init__(self, module: Any) -> None:
         self.module = module
+        if all(parameter.is_cpu for parameter in module.parameters()):
+            self.batch_rows = CACHED_ROWS
 
     @property
     def name(self) -> str:

@@ -89,8 +89,7 @@ def read(model: Any) -> Structure:
     left[sets], right[sets], missing_left[sets] = right[sets], left[sets], ~missing_left[sets]
 
     link, inverse = _LINKS.get(learner["objective"]["name"], (identity, identity))
-    parameters = learner["learner_model_param"]
-    outputs = max(int(parameters["num_class"]), int(parameters.get("num_target", 1)))
+    parameters, outputs = learner["learner_model_param"], len(set(ensemble["tree_info"]))
     base_score = np.ravel(json.loads(parameters["base_score"])).astype(np.float32).astype(np.float64)
     shrinkage = np.repeat(boosting.get("weight_drop", np.ones(len(listed))), sizes)
     trees = Trees.join(

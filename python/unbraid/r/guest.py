@@ -11,13 +11,14 @@ import pandas as pd
 
 import unbraid
 from unbraid import losses
+from unbraid.choices import EXPLAINERS
 from unbraid.r import wire
 from unbraid.r.blas import import_torch_apart
 from unbraid.r.interrupts import raising_keyboard_interrupt
 from unbraid.r.link import Link, RError
 from unbraid.r.model import RModel, sendable_outcome
 from unbraid.r.record import as_record, as_table, from_record
-from unbraid.r.wording import BASELINES, MAPS, in_r_terms
+from unbraid.r.wording import in_r_terms
 
 _SET_BY_R = ("model", "data", "loss", "map")
 _INFERENCE_OPTIONS = (
@@ -63,7 +64,7 @@ def _explain(
 ) -> wire.Attributed:
     if explainer[0] == "flow":
         import_torch_apart()
-    kind = getattr(unbraid, (MAPS | BASELINES)[explainer[0]])
+    kind = getattr(unbraid, EXPLAINERS[explainer[0]])
     options = _checked(options, [field.name for field in fields(kind) if field.name not in _SET_BY_R])
     if folds is not None:
         options["cv"] = [(folds != fold, folds == fold) for fold in np.unique(folds)]

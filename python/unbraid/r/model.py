@@ -44,7 +44,7 @@ class Level(str):
 
 
 class RModel(Model):
-    thread_safe = False
+    portable = False
 
     def __init__(self, link: Link, description: dict[str, Any]) -> None:
         self.link, facts = link, wire.plain(description)

@@ -14,7 +14,7 @@ import pandas as pd
 
 _SYMBOL, _PAIR, _TEXT, _LOGICAL, _INTEGER, _DOUBLE, _STRINGS, _LIST = 1, 2, 9, 10, 13, 14, 16, 19
 _NULL, _REFERENCE = 254, 255
-_IS_OBJECT, _HAS_ATTRIBUTES, _HAS_TAG, _UTF8 = 1 << 8, 1 << 9, 1 << 10, 1 << 15
+_IS_OBJECT, _HAS_ATTRIBUTES, _HAS_TAG, _LATIN1, _UTF8 = 1 << 8, 1 << 9, 1 << 10, 1 << 14, 1 << 15
 _NA_INTEGER = -(1 << 31)
 _NA_DOUBLE = np.uint64(0x7FF80000000007A2).view(np.float64)
 _HEADER = b"B\n" + struct.pack("=3i", 2, 0x040000, 0x020300)  # the format, its writer, its oldest reader
@@ -72,15 +72,12 @@ class _Reader:
         return array.copy()  # aligned, and free of the message
 
     def text(self) -> str | None:
-        _, length = self.integer(), self.integer()
+        flags, length = self.integer(), self.integer()
         if length < 0:
             return None
         self.position += length
-        encoded = bytes(self.buffer[self.position - length : self.position])
-        try:
-            return encoded.decode()
-        except UnicodeDecodeError:
-            return encoded.decode("latin-1")
+        encoded = self.buffer[self.position - length : self.position]
+        return str(encoded, "latin-1" if flags & _LATIN1 else "utf-8", "backslashreplace")
 
     def attributes(self) -> dict[str, Any]:
         found = {}

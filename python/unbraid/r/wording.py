@@ -2,13 +2,7 @@
 
 import re
 
-# The arguments of dfi() that choose each explainer.
-MAPS = {"gaussian": "OTExplainer", "sinkhorn": "EOTExplainer", "flow": "FlowExplainer"}
-BASELINES = {
-    "conditional": "ConditionalExplainer",
-    "permutation": "PermutationExplainer",
-    "loco": "LOCOExplainer",
-}
+from unbraid.choices import BASELINES, MAPS
 
 _REWORDINGS = {
     **{rf"\b{explainer}\b": f'dfi(map = "{name}")' for name, explainer in MAPS.items()},

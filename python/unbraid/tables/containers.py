@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from unbraid.arrays import Floats, Indices
+from unbraid.arrays import Floats, Indices, runs
 
 
 @dataclass(frozen=True)
@@ -123,6 +123,7 @@ class FrameContainer(Container):
         return self.frame[rows].to_native()
 
     def rebuild(self, numbers: Floats) -> Any:
+        numbers = _by_column(numbers)
         if self.uniform:
             return pd.DataFrame(
                 numbers.astype(self.matrix.dtype, copy=False), columns=self.native.columns, copy=False
@@ -213,6 +214,14 @@ class ObjectContainer(FrameContainer):
 
 
 _LABEL_CONTENTS = ("string", "bytes", "boolean", "mixed-integer", "empty")
+
+
+def _by_column(numbers: Floats) -> Floats:
+    """In a frame's own layout. Copied a cache-sized run of rows at a time, this is several times quicker."""
+    copy = np.empty(numbers.shape, order="F")
+    for run in runs(len(numbers), max(64, (1 << 15) // numbers.shape[1])):
+        copy[run] = numbers[run]
+    return copy
 
 
 def _declared_order(series: nw.Series) -> list[Any]:

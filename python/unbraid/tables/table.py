@@ -43,7 +43,7 @@ class Table:
         else:
             cells = self.background[np.maximum(rows - len(self), 0)]
             cells[own] = self.container.numbers(rows[own])
-        if len(columns := np.flatnonzero(self.rules.discrete)):
+        if len(columns := self.rules.recoded):
             values, counts = cells[:, columns], self.rules.level_counts[columns]
             codes = values * 0  # keeps the gaps
             for level in range(1, counts.max()):

@@ -9,7 +9,7 @@ from unbraid.maps.base import Part, Rows
 from unbraid.maps.flow.bundles import Bundle, bundles_of
 from unbraid.maps.flow.field import Field
 from unbraid.maps.flow.solver import integrate, steps_needed
-from unbraid.maps.flow.threads import on_threads
+from unbraid.maps.flow.threads import on_torch_threads
 from unbraid.maps.gaussian import GaussianPart
 from unbraid.maps.learned import Sensitivities
 from unbraid.perturbation import ColumnRules, Form, Perturbation
@@ -28,7 +28,7 @@ class _Flows:
             root[np.ix_(live, live)] = whitening.layout.block(whitening.root, block)
         rng = np.random.default_rng(seed_for(whitening.data.seed, "solver"))
         noise = self.tensor(rng.standard_normal((self.roots.shape[1], 256)) * bundle.live[..., None])
-        (self.steps,) = on_threads(lambda points: steps_needed(self.field, points), [noise], 1)
+        (self.steps,) = on_torch_threads(lambda points: steps_needed(self.field, points), [noise], 1)
         # On a processor, the hidden layers of a chunk should stay in cache.
         hidden = self.field.layers[0][0].shape[1]
         self.chunk = max(64, (1 << (17 if device == "cpu" else 25)) // (hidden * len(bundle.blocks)))
@@ -50,7 +50,7 @@ class _Flows:
             for each, solved in zip(given, end, strict=False):
                 each[:, run] = torch.transpose(solved, 1, 2)
 
-        on_threads(solve_chunk, list(runs(given[0].shape[1], self.chunk)), threads)
+        on_torch_threads(solve_chunk, list(runs(given[0].shape[1], self.chunk)), threads)
         return [each.cpu().numpy().reshape(points.shape) for each in given]
 
 

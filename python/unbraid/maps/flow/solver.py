@@ -1,6 +1,7 @@
 """The classical Runge-Kutta method, carrying a tangent along with each point."""
 
 from collections.abc import Callable
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -35,8 +36,8 @@ def integrate(
 
 def steps_needed(velocity: Velocity, noise: Tensor) -> int:
     """The fewest steps that decode `noise` to within the tolerance for every network, judged by doubling."""
+    decoded = cache(lambda count: integrate(velocity, noise, None, 0, 1, count)[0])
     for steps in _STEP_COUNTS:
-        coarse, fine = (integrate(velocity, noise, None, 0, 1, count)[0] for count in (steps, 2 * steps))
-        if (coarse - fine).square().mean(dim=(1, 2)).max() < TOLERANCE**2:
+        if (decoded(steps) - decoded(2 * steps)).square().mean(dim=(1, 2)).max() < TOLERANCE**2:
             return steps
     raise ValueError("the learned flow is too stiff to solve accurately; use OTExplainer or EOTExplainer")

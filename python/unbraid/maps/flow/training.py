@@ -9,7 +9,7 @@ from torch import Tensor
 
 from unbraid.arrays import runs, seed_for
 from unbraid.maps.flow.field import Field, initial_parameters
-from unbraid.maps.flow.threads import on_threads
+from unbraid.maps.flow.threads import on_torch_threads
 
 _BATCH = 256
 _ROUND = 50  # steps between checks on the held-out rows
@@ -113,9 +113,9 @@ def train(
     def start(run: slice) -> _Shard:
         return _Shard(data[run], weights, held_out[run], mask[run], hidden, seed_for(seed, run.start))
 
-    shards = on_threads(start, list(runs(len(data), -(-len(data) // count))), threads)
+    shards = on_torch_threads(start, list(runs(len(data), -(-len(data) // count))), threads)
     for first in range(0, steps, _ROUND):
         if learning := [shard for shard in shards if shard.stale < _PATIENCE]:
-            on_threads(partial(_Shard.run_round, first=first, steps=steps), learning, threads)
+            on_torch_threads(partial(_Shard.run_round, first=first, steps=steps), learning, threads)
     best = shards[0].parameters(torch.cat([shard.best for shard in shards]).cpu())
     return {name: value.unflatten(0, (members, blocks)).contiguous().numpy() for name, value in best.items()}

@@ -1,0 +1,49 @@
+"""The contents of a saved file, handed out once they are checked. Each failure is a ValueError."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+def entry(record: dict[str, Any], name: str, *types: type) -> Any:
+    if name not in record or type(record[name]) not in types:
+        raise ValueError(f"{name!r} is missing or has the wrong type")
+    return record[name]
+
+
+def texts(values: Any, name: str) -> tuple[str, ...]:
+    if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
+        raise ValueError(f"{name!r} is not a list of texts")
+    return tuple(values)
+
+
+def counts(values: Any, name: str) -> tuple[int, ...]:
+    if not isinstance(values, list) or not all(type(value) is int and 0 <= value < 2**31 for value in values):
+        raise ValueError(f"{name!r} is not a list of whole numbers")
+    return tuple(values)
+
+
+@dataclass(frozen=True)
+class Arrays:
+    """In a shape, None stands for any length."""
+
+    stored: dict[str, np.ndarray]
+
+    def floats(self, name: str, *shape: int | None) -> np.ndarray:
+        return self.shaped(name, "f", shape).astype(np.float64, copy=False)
+
+    def indices(self, name: str, length: int | None, below: float) -> np.ndarray:
+        array = self.shaped(name, "i", (length,)).astype(np.intp, copy=False)
+        if ((array < 0) | (array >= below)).any():
+            raise ValueError(f"array {name!r} holds a position that is out of range")
+        return array
+
+    def shaped(self, name: str, kind: str, shape: tuple[int | None, ...]) -> np.ndarray:
+        if (array := self.stored.get(name)) is None or array.dtype.kind != kind:
+            raise ValueError(f"array {name!r} is missing or has the wrong type")
+        if array.ndim != len(shape) or any(
+            wanted not in (None, found) for wanted, found in zip(shape, array.shape, strict=True)
+        ):
+            raise ValueError(f"array {name!r} has shape {array.shape}, which does not fit the other arrays")
+        return array

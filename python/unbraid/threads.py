@@ -1,0 +1,84 @@
+"""Python work on several threads, with the numerical libraries held to one thread within each."""
+
+import contextlib
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Piece = TypeVar("Piece")
+Output = TypeVar("Output")
+
+
+def on_threads(
+    work: Callable[[Piece], Output], pieces: Sequence[Piece], threads: int, prepare: Callable[[], object]
+) -> list[Output]:
+    """`prepare` sets up each new thread."""
+    if min(threads, len(pieces)) <= 1:
+        return [work(piece) for piece in pieces]
+    pool = ThreadPoolExecutor(threads, initializer=prepare)
+    try:
+        return list(pool.map(work, pieces))
+    finally:
+        pool.shutdown(cancel_futures=True)  # Ctrl-C waits only for the pieces under way
+
+
+def on_sklearn_threads(
+    work: Callable[[Piece], Output], pieces: Sequence[Piece], threads: int
+) -> list[Output]:
+    """scikit-learn's settings belong to a thread, so the caller's are passed on."""
+    import sklearn
+
+    settings = sklearn.get_config()
+
+    def prepare() -> None:
+        sklearn.set_config(**settings)
+        _pools("openmp").limit(limits=1)
+
+    # Its input checks swap the process's warning filters, and two threads can restore them out of order.
+    with single_threaded(), warnings.catch_warnings():
+        return on_threads(work, pieces, threads, prepare)
+
+
+@contextlib.contextmanager
+def single_threaded() -> Iterator[None]:
+    """Holds BLAS and OpenMP to one thread, so that rounding cannot depend on how the work is shared."""
+    with _BLAS_LIMIT, _pools("openmp").limit(limits=1):
+        yield
+
+
+class _SharedLimit:
+    """BLAS has one setting for the process, so the last caller to leave restores it."""
+
+    def __init__(self) -> None:
+        self.lock, self.callers = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.callers:
+                self.limit = _pools("blas").limit(limits=1)
+            self.callers += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self.lock:
+            self.callers -= 1
+            if not self.callers:
+                self.limit.restore_original_limits()
+
+
+_BLAS_LIMIT = _SharedLimit()
+
+
+def _pools(kind: str) -> Any:
+    return _loaded_pools(len(sys.modules)).select(user_api=kind)
+
+
+@lru_cache(maxsize=1)
+def _loaded_pools(modules: int) -> ThreadpoolController:
+    """The search takes milliseconds, and only an import can change what it finds."""
+    return ThreadpoolController()
