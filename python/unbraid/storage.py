@@ -11,6 +11,7 @@ from scipy import sparse
 
 from unbraid.archive import read_archive, write_archive
 from unbraid.atomic import PathLike
+from unbraid.checked import Arrays, entry, texts
 from unbraid.diagnostics import Diagnostics
 from unbraid.inference import Estimates
 from unbraid.result import Result, Sample
@@ -84,7 +85,7 @@ def load(path: PathLike) -> Result:
     """
     _, meta, arrays = read_archive(path, "result", FORMAT_VERSION)
     try:
-        return _result(meta, _Arrays(arrays))
+        return _result(meta, Arrays(arrays))
     except ValueError as error:
         raise ValueError(f"{path} is damaged: {error}") from error
 
@@ -95,48 +96,11 @@ def _plain(record: Any, fields: dict[str, tuple[type, ...]]) -> dict[str, Any]:
     return {name: None if value is None else fields[name][0](value) for name, value in values.items()}
 
 
-def _field(record: dict[str, Any], name: str, *types: type) -> Any:
-    if name not in record or type(record[name]) not in types:
-        raise ValueError(f"{name!r} is missing or has the wrong type")
-    return record[name]
-
-
-def _texts(values: Any, name: str) -> tuple[str, ...]:
-    if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
-        raise ValueError(f"{name!r} is not a list of texts")
-    return tuple(values)
-
-
-@dataclass(frozen=True)
-class _Arrays:
-    """Hands out arrays once they are checked. In a shape, None stands for any length."""
-
-    stored: dict[str, np.ndarray]
-
-    def floats(self, name: str, *shape: int | None) -> np.ndarray:
-        return self._shaped(name, "f", shape).astype(np.float64, copy=False)
-
-    def indices(self, name: str, length: int | None, below: float) -> np.ndarray:
-        array = self._shaped(name, "i", (length,)).astype(np.intp, copy=False)
-        if ((array < 0) | (array >= below)).any():
-            raise ValueError(f"array {name!r} holds a position that is out of range")
-        return array
-
-    def _shaped(self, name: str, kind: str, shape: tuple[int | None, ...]) -> np.ndarray:
-        if (array := self.stored.get(name)) is None or array.dtype.kind != kind:
-            raise ValueError(f"array {name!r} is missing or has the wrong type")
-        if array.ndim != len(shape) or any(
-            wanted not in (None, found) for wanted, found in zip(shape, array.shape, strict=True)
-        ):
-            raise ValueError(f"array {name!r} has shape {array.shape}, which does not fit the other arrays")
-        return array
-
-
-def _result(meta: dict[str, Any], arrays: _Arrays) -> Result:
-    names = _texts(meta.get("feature_names"), "feature_names")
+def _result(meta: dict[str, Any], arrays: Arrays) -> Result:
+    names = texts(meta.get("feature_names"), "feature_names")
     if not names or len(set(names)) < len(names):
         raise ValueError("'feature_names' is empty or repeats a name")
-    rows, versions = arrays.indices("rows", None, np.inf), _field(meta, "versions", dict)
+    rows, versions = arrays.indices("rows", None, np.inf), entry(meta, "versions", dict)
     return Result(
         feature_names=np.array(names, dtype=object),
         features=_estimates(arrays, "X", len(rows), len(names)),
@@ -144,27 +108,25 @@ def _result(meta: dict[str, Any], arrays: _Arrays) -> Result:
         rows=rows,
         mc_se=arrays.floats("mc_se", len(names)),
         sparse_weights=_weights(arrays, len(names)),
-        evaluator=_field(meta, "evaluator", str),
-        settings=_settings(_field(meta, "settings", dict)),
-        notes=_texts(meta.get("notes"), "notes"),
-        sample=_sample(_field(meta, "labels", list), arrays, len(rows), len(names)),
-        diagnose=_Known(_diagnostics(_field(meta, "diagnostics", dict, type(None)), arrays, names)),
-        versions=tuple((name, _field(versions, name, str)) for name in versions),
+        evaluator=entry(meta, "evaluator", str),
+        settings=_settings(entry(meta, "settings", dict)),
+        notes=texts(meta.get("notes"), "notes"),
+        sample=_sample(entry(meta, "labels", list), arrays, len(rows), len(names)),
+        diagnose=_Known(_diagnostics(entry(meta, "diagnostics", dict, type(None)), arrays, names)),
+        versions=tuple((name, entry(versions, name, str)) for name in versions),
     )
 
 
-def _estimates(arrays: _Arrays, target: str, rows: int, width: int) -> Estimates:
-    errors = arrays.floats(f"errors_{target}", None, width)
+def _estimates(arrays: Arrays, target: str, rows: int, width: int) -> Estimates:
+    values, errors = arrays.floats(f"phi_{target}", width), arrays.floats(f"errors_{target}", None, width)
     if not (rows and len(errors)):
         raise ValueError("it holds no rows")
-    return Estimates(
-        row_scores=arrays.floats(f"ueifs_{target}", rows, width),
-        values=arrays.floats(f"phi_{target}", width),
-        errors=errors,
-    )
+    if not (np.isfinite(values).all() and np.isfinite(errors).all()):
+        raise ValueError("an estimate or its error is not finite")
+    return Estimates(arrays.floats(f"ueifs_{target}", rows, width), values, errors)
 
 
-def _weights(arrays: _Arrays, width: int) -> sparse.csr_array:
+def _weights(arrays: Arrays, width: int) -> sparse.csr_array:
     data = arrays.floats("weights_data", None)
     indices = arrays.indices("weights_indices", len(data), width)
     starts = arrays.indices("weights_indptr", width + 1, len(data) + 1)
@@ -174,37 +136,35 @@ def _weights(arrays: _Arrays, width: int) -> sparse.csr_array:
 
 
 def _settings(stored: dict[str, Any]) -> Settings:
-    fields = {name: _field(stored, name, *types) for name, types in _SETTINGS.items()}
+    fields = {name: entry(stored, name, *types) for name, types in _SETTINGS.items()}
     if fields["clusters"] is not None and not 2 <= fields["clusters"] <= fields["rows"] < 2**63:
         raise ValueError("'clusters' is not between 2 and the number of rows")
-    return Settings(**fields, adjusted_for=_texts(stored.get("adjusted_for"), "adjusted_for"))
+    return Settings(**fields, adjusted_for=texts(stored.get("adjusted_for"), "adjusted_for"))
 
 
-def _sample(stored: list[Any], arrays: _Arrays, rows: int, width: int) -> Sample:
+def _sample(stored: list[Any], arrays: Arrays, rows: int, width: int) -> Sample:
     positions = arrays.indices("sample_positions", None, rows)
     values = arrays.floats("sample_values", len(positions), width)
     if len(stored) != width or not len(positions):
         raise ValueError("'labels' or 'sample_positions' has the wrong length")
-    labels = {at: list(_texts(entry, "labels")) for at, entry in enumerate(stored) if entry is not None}
+    labels = {at: list(texts(each, "labels")) for at, each in enumerate(stored) if each is not None}
     for at, levels in labels.items():
         if not (np.isin(values[:, at], np.arange(len(levels))) | np.isnan(values[:, at])).all():
             raise ValueError("array 'sample_values' holds a level that has no label")
     return Sample(positions, values, labels)
 
 
-def _diagnostics(
-    stored: dict[str, Any] | None, arrays: _Arrays, names: tuple[str, ...]
-) -> Diagnostics | None:
+def _diagnostics(stored: dict[str, Any] | None, arrays: Arrays, names: tuple[str, ...]) -> Diagnostics | None:
     if stored is None:
         return None
-    checked = _texts(stored.get("pair_features"), "pair_features")
+    checked = texts(stored.get("pair_features"), "pair_features")
     if not set(checked) <= set(names):
         raise ValueError("'pair_features' names an unknown feature")
-    worst = _field(stored, "worst_pair", list, type(None))
-    if worst is not None and not (len(worst) == 2 and set(_texts(worst, "worst_pair")) <= set(checked)):
+    worst = entry(stored, "worst_pair", list, type(None))
+    if worst is not None and not (len(worst) == 2 and set(texts(worst, "worst_pair")) <= set(checked)):
         raise ValueError("'worst_pair' is not a pair of checked features")
     return Diagnostics(
-        **{name: _field(stored, name, *types) for name, types in _DIAGNOSTICS.items()},
+        **{name: entry(stored, name, *types) for name, types in _DIAGNOSTICS.items()},
         worst_pair=None if worst is None else (worst[0], worst[1]),
         pair_features=checked,
         pair_dcor=arrays.floats("pair_dcor", len(checked), len(checked)),

@@ -1,1 +1,1 @@
-"""The flow map. `fitted` and `bundles` import no torch, so Gaussian data never waits for it."""
+"""The flow map. `fitted`, `storage` and `bundles` import no torch, so Gaussian data never waits for it."""

@@ -26,6 +26,11 @@ class Bundle:
         values[:, self.coordinates[self.live]] = padded.transpose(1, 0, 2)[:, self.live]
 
 
+def bundled(widths: Indices) -> list[Indices]:
+    """The blocks in each bundle, given the blocks' widths."""
+    classes = np.searchsorted(_WIDTH_CLASSES, widths)
+    return [np.flatnonzero(classes == size) for size in np.unique(classes)]
+
+
 def bundles_of(layout: Layout) -> list[Bundle]:
-    classes = np.searchsorted(_WIDTH_CLASSES, np.diff(layout.block_starts))
-    return [Bundle(layout, np.flatnonzero(classes == size)) for size in np.unique(classes)]
+    return [Bundle(layout, blocks) for blocks in bundled(np.diff(layout.block_starts))]

@@ -1,21 +1,19 @@
 """A trained flow map, which can be reused, saved and loaded."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from unbraid.archive import read_archive, write_archive
 from unbraid.arrays import Indices, row_hashes, seed_for
+from unbraid.atomic import PathLike
 from unbraid.maps.backbone import Backbone
 from unbraid.maps.base import FittedMap, MapData
+from unbraid.maps.flow import storage
 from unbraid.maps.flow.bundles import bundles_of
 from unbraid.maps.gaussian import GaussianPart, Moments
 from unbraid.maps.learned import FEWEST_UNITS, MEMBERS, random_folds, with_members
-
-_KIND, _VERSION = "flow map", 1
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,49 +112,14 @@ class FlowMap:
         if self.blocks and data.units.max() + 1 < FEWEST_UNITS:
             raise ValueError(f"a flow needs at least {FEWEST_UNITS} rows or clusters; pass more as data")
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: PathLike) -> None:
         """Writes the map to one file, atomically and without pickle."""
-        meta = {name: getattr(self, name) for name in ("feature_names", "blocks", "widths", "notes")}
-        arrays = {
-            f"{bundle}.{name}": value
-            for bundle, each in enumerate(self.networks)
-            for name, value in each.items()
-        }
-        arrays |= {name: np.array([getattr(each, name) for each in self.moments]) for name in Moments._fields}
-        write_archive(
-            path,
-            _KIND,
-            _VERSION,
-            meta | {"bundles": len(self.networks)},
-            arrays | {"fingerprints": self.fingerprints, "folds": self.folds},
-        )
+        storage.save(vars(self), path)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "FlowMap":
-        """Reads a map that `save` wrote."""
-        _, meta, arrays = read_archive(path, _KIND, _VERSION)
-        try:
-            networks = tuple(
-                {
-                    name.partition(".")[2]: value
-                    for name, value in arrays.items()
-                    if name.startswith(f"{bundle}.")
-                }
-                for bundle in range(meta["bundles"])
-            )
-            names, blocks = tuple(meta["feature_names"]), tuple(map(tuple, meta["blocks"]))
-            return cls(
-                names,
-                blocks,
-                tuple(meta["widths"]),
-                tuple(map(Moments, *(arrays[name] for name in Moments._fields))),
-                networks,
-                arrays["fingerprints"],
-                arrays["folds"],
-                tuple(meta["notes"]),
-            )
-        except (KeyError, TypeError) as error:
-            raise ValueError(f"{os.fspath(path)} is a damaged flow map: {error}") from error
+    def load(cls, path: PathLike) -> "FlowMap":
+        """Reads a map that `save` wrote. A damaged file raises a ValueError."""
+        return cls(**storage.load(path))
 
 
 def _whitenings(

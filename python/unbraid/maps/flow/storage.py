@@ -1,0 +1,67 @@
+"""A `FlowMap`'s fields in a file."""
+
+from typing import Any
+
+import numpy as np
+
+from unbraid.archive import read_archive, write_archive
+from unbraid.arrays import Indices, starts_of
+from unbraid.atomic import PathLike
+from unbraid.checked import Arrays, counts, entry, texts
+from unbraid.maps.flow.bundles import bundled
+from unbraid.maps.gaussian import Moments
+from unbraid.maps.learned import MEMBERS
+
+_KIND, _VERSION = "flow map", 1
+
+
+def save(fields: dict[str, Any], path: PathLike) -> None:
+    meta = {name: fields[name] for name in ("feature_names", "blocks", "widths", "notes")}
+    arrays = {name: np.array([getattr(each, name) for each in fields["moments"]]) for name in Moments._fields}
+    arrays |= {name: fields[name] for name in ("fingerprints", "folds")}
+    for bundle, network in enumerate(fields["networks"]):
+        arrays |= {f"{bundle}.{name}": value for name, value in network.items()}
+    write_archive(path, _KIND, _VERSION, meta | {"bundles": len(fields["networks"])}, arrays)
+
+
+def load(path: PathLike) -> dict[str, Any]:
+    _, meta, arrays = read_archive(path, _KIND, _VERSION)
+    try:
+        return _fields(meta, Arrays(arrays))
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged: {error}") from error
+
+
+def _fields(meta: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
+    names, widths = texts(meta.get("feature_names"), "feature_names"), counts(meta.get("widths"), "widths")
+    blocks = tuple(counts(block, "blocks") for block in entry(meta, "blocks", list))
+    columns = [column for block in blocks for column in block]
+    if not all(blocks) or not len(set(columns) & set(range(len(names)))) == len(columns) == len(widths):
+        raise ValueError("'blocks' does not fit the features and their widths")
+    if not all(np.isfinite(array).all() for array in arrays.stored.values() if array.dtype.kind == "f"):
+        raise ValueError("it holds a number that is not finite")
+    sides = np.diff(starts_of(widths)[starts_of([len(block) for block in blocks])])
+    sizes = (sides.sum(), sides.sum(), np.square(sides).sum()) if blocks else ()
+    moments = [arrays.floats(name, MEMBERS, size) for name, size in zip(Moments._fields, sizes, strict=False)]
+    fingerprints = arrays.shaped("fingerprints", "u", (None,))
+    if blocks and not len(fingerprints):
+        raise ValueError("array 'fingerprints' is empty")
+    return {
+        "feature_names": names,
+        "blocks": blocks,
+        "widths": widths,
+        "moments": tuple(Moments(*member) for member in zip(*moments, strict=True)),
+        "networks": tuple(_network(arrays, bundle, sides[own]) for bundle, own in enumerate(bundled(sides))),
+        "fingerprints": fingerprints,
+        "folds": arrays.indices("folds", len(fingerprints), MEMBERS),
+        "notes": texts(meta.get("notes"), "notes"),
+    }
+
+
+def _network(arrays: Arrays, bundle: int, sides: Indices) -> dict[str, np.ndarray]:
+    leading, width = (MEMBERS, len(sides)), sides.max()
+    hidden = max(1, arrays.shaped(f"{bundle}.time", "f", (*leading, None, 1)).shape[2])
+    shapes = {"time": (hidden, 1)}
+    for layer, (outputs, inputs) in enumerate([(hidden, width), (hidden, hidden), (width, hidden)]):
+        shapes |= {f"weight{layer}": (outputs, inputs), f"bias{layer}": (outputs, 1)}
+    return {name: arrays.shaped(f"{bundle}.{name}", "f", leading + shape) for name, shape in shapes.items()}
