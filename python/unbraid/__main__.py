@@ -2,7 +2,7 @@
 
 import sys
 
-from unbraid.cli import main
+from unbraid.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(run())

@@ -1,5 +1,6 @@
 """The `unbraid` command. Nothing here imports NumPy until the arguments are known to be sound."""
 
+import gc
 import io
 import sys
 import warnings
@@ -8,6 +9,15 @@ from collections.abc import Sequence
 from unbraid.cli.arguments import build_parser
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+
+def run() -> int:
+    """The command as a process of its own."""
+    # Collecting among the objects of the imports, and again at exit, would take a fifth of a short run.
+    gc.set_threshold(200_000)
+    code = main()
+    gc.freeze()
+    return code
 
 
 def main(argv: Sequence[str] | None = None) -> int:

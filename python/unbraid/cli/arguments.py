@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from unbraid import __version__
+from unbraid.choices import BASELINES, MAPS
 
-MAPS = {"gaussian": "OTExplainer", "sinkhorn": "EOTExplainer", "flow": "FlowExplainer"}
 LOSS_TASKS = {
     "squared_error": "regression",
     "absolute_error": "regression",
@@ -64,6 +64,7 @@ def build_parser() -> argparse.ArgumentParser:
         help="the outcome; with --event, the follow-up time",
     )
     add("--out", required=True, type=_path, metavar="DIR", help="the output folder, made if needed")
+    add("--no-report", action="store_true", help="leave out report.html, which takes a second or two to draw")
     add("-q", "--quiet", action="store_true", help="print only notes and errors")
     _add_column_options(explain.add_argument_group("columns").add_argument)
     _add_method_options(explain.add_argument_group("method").add_argument)
@@ -88,7 +89,13 @@ def _add_column_options(add: Callable[..., object]) -> None:
 
 def _add_method_options(add: Callable[..., object]) -> None:
     add("--learner", choices=("forest", "boosting", "linear"), default="forest", help="default: forest")
-    add("--map", choices=MAPS, default="gaussian", help="default: gaussian; flow needs PyTorch")
+    add("--map", choices=MAPS, help="default: gaussian; flow needs PyTorch")
+    add(
+        "--explainer",
+        choices=("dfi", *BASELINES),
+        default="dfi",
+        help="default: dfi, disentangled importance; the others are methods to compare it with",
+    )
     add("--task", choices=("regression", "classification"), help="default: judged from the target")
     add(
         "--loss",
@@ -110,7 +117,7 @@ def _add_test_options(add: Callable[..., object]) -> None:
         action="append",
         default=[],
         metavar="NAME=COLUMNS",
-        help="also test this sum of features, into group_importance.csv; may be repeated",
+        help="also test these features together, into group_importance.csv; may be repeated",
     )
     add("--groups", type=_path, metavar="FILE", help="such groups, as a table with columns feature and group")
 

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from unbraid.cli.names import listed, tidy
 
@@ -22,7 +24,7 @@ _MISSING_AMONG_NUMBERS = frozenset({"none", "missing", "-", "--", "\u2013", "\u2
 _USUAL_GAPS = ("", "NA", "N/A", "NaN")
 _BOOLEANS = frozenset({"true", "false"})
 _AS_ASCII = str.maketrans("\u2212\uff0d\uff0e\uff0c", "--.,")  # the minus sign, and full-width marks
-_PLAIN = re.compile(r"[-+0-9.,eE]*")
+_PLAIN = r"^[-+0-9.,eE]*$"
 _THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # for decimals, and for thousands
 _NUMBER = {
@@ -125,25 +127,40 @@ class _Reader:
             return _Column(readings=dict.fromkeys(_MARKS, values))
         if not isinstance(cells, np.ndarray):
             return None
+        if pd.api.types.infer_dtype(cells, skipna=False) == "string":
+            return self._plain_text(cells)
         gaps, values = (
             pd.Series(cells, dtype=object).isin(_USUAL_GAPS).to_numpy(),
             np.full(len(cells), np.nan),
         )
-        column, present = _Column(readings=dict.fromkeys(_MARKS, values)), cells[~gaps]
-        if (held := pd.api.types.infer_dtype(present, skipna=False)) == "string":
-            if not _PLAIN.fullmatch(joined := "".join(present)):
-                return None
-            if "." in joined or "," in joined:
-                telling = (at for at in np.flatnonzero(~gaps) if _shows_decimal_mark(cells[at]))
-                if (at := next(telling, None)) is None or ("." in joined and "," in joined):
-                    return None
-                example = f"{cells[at]!r} in row {self.row_numbers[at]}"
-                column = _Column(readings={"comma" if "," in joined else "point": values}, example=example)
-                present = np.array([cell.replace(",", ".") for cell in present], dtype=object)
-        elif held not in ("floating", "integer", "mixed-integer-float"):
+        if pd.api.types.infer_dtype(cells[~gaps], skipna=False) not in (
+            "floating",
+            "integer",
+            "mixed-integer-float",
+        ):
             return None
+        values[~gaps] = cells[~gaps]
+        self.markers.update(filter(None, cells[gaps]))
+        return _Column(readings=dict.fromkeys(_MARKS, values))
+
+    def _plain_text(self, cells: np.ndarray) -> _Column | None:
+        texts = pa.array(cells, pa.large_string())
+        gaps = pc.is_in(texts, pa.array(_USUAL_GAPS)).to_numpy(zero_copy_only=False)
+        present, values = texts.filter(~gaps), np.full(len(cells), np.nan)
+        if not pc.all(pc.match_substring_regex(present, _PLAIN)).as_py():
+            return None
+        column = _Column(readings=dict.fromkeys(_MARKS, values))
+        if styles := [
+            style for style, (mark, _) in _MARKS.items() if pc.any(pc.match_substring(present, mark)).as_py()
+        ]:
+            telling = (at for at in np.flatnonzero(~gaps) if _shows_decimal_mark(cells[at]))
+            if len(styles) > 1 or (at := next(telling, None)) is None:
+                return None
+            column = _Column(
+                readings={styles[0]: values}, example=f"{cells[at]!r} in row {self.row_numbers[at]}"
+            )
         try:
-            values[~gaps] = present.astype(np.float64)
+            values[~gaps] = pc.replace_substring(present, ",", ".").cast(pa.float64()).to_numpy()
         except ValueError:
             return None
         self.markers.update(filter(None, cells[gaps]))

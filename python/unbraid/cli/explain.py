@@ -7,8 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 import unbraid
+from unbraid.choices import EXPLAINERS
 from unbraid.cli import outputs
-from unbraid.cli.arguments import MAPS
 from unbraid.cli.problem import Problem, read_problem
 from unbraid.result import Result
 
@@ -18,6 +18,11 @@ def explain(options: Namespace) -> None:
         if not options.quiet:
             print(message, file=sys.stderr, flush=True)
 
+    disentangles = options.explainer == "dfi"
+    if options.map and not disentangles:
+        raise ValueError(
+            f"--map is for disentangled importance, and --explainer {options.explainer} has no map"
+        )
     outputs.check_destination(options.out, [path for path in (options.table, options.groups) if path])
     say(f"Reading {options.table}")
     problem = read_problem(options)
@@ -28,18 +33,23 @@ def explain(options: Namespace) -> None:
         f"Explaining {problem.target.name!r} ({problem.target.task}) from {width:,} features in {rows:,} rows"
     )
     result = _run(problem, options)
-
-    say("Drawing the report")
     tests: dict[str, Any] = {"alpha": options.alpha, "multitest_method": options.correction}
-    grouped: dict[str, Any] = tests | {"groups": problem.groups or None}
+    tables = {outputs.IMPORTANCE: result.conf_int(**tests)}
+    # Only disentangled scores add up. The other methods must score each group as a whole.
+    summed = problem.groups if problem.groups and disentangles else None
+    if problem.groups:
+        grouped = result if summed else _run(problem, options, groups=problem.groups)
+        tables[outputs.GROUP_IMPORTANCE] = grouped.conf_int(**tests, groups=summed).rename_axis("group")
+
     summary, diagnostics = result.summary(**tests), result.diagnostics
     annotated = replace(result, notes=(*problem.notes, *result.notes), diagnose=lambda: diagnostics)
     with outputs.staging(options.out) as scratch:
-        outputs.write_table(result.conf_int(**tests), scratch / outputs.IMPORTANCE)
-        if problem.groups:
-            outputs.write_table(result.conf_int(**grouped), scratch / outputs.GROUP_IMPORTANCE)
-        title = f"Feature importance for {problem.target.name} in {options.table.name}"
-        annotated.to_html(scratch / outputs.REPORT, title=title, **grouped)
+        for name, table in tables.items():
+            outputs.write_table(table, scratch / name)
+        if not options.no_report:
+            say("Drawing the report")
+            title = f"Feature importance for {problem.target.name} in {options.table.name}"
+            annotated.to_html(scratch / outputs.REPORT, title=title, groups=summed, **tests)
         annotated.save(scratch / outputs.RESULT)
     if not options.quiet:
         with contextlib.suppress(BrokenPipeError):  # the files are the output; a closed pipe is no failure
@@ -49,10 +59,11 @@ def explain(options: Namespace) -> None:
     )
 
 
-def _run(problem: Problem, options: Namespace) -> Result:
+def _run(problem: Problem, options: Namespace, **further: Any) -> Result:
     from unbraid.cli.learners import build_learner  # scikit-learn is slow to load, and bad input needs none
 
-    explainer = getattr(unbraid, MAPS[options.map])(
+    chosen = (options.map or "gaussian") if options.explainer == "dfi" else options.explainer
+    explainer = getattr(unbraid, EXPLAINERS[chosen])(
         build_learner(options.learner, problem.target.task, options.loss, problem.X),
         loss=options.loss,
         cv=options.folds,
@@ -60,6 +71,7 @@ def _run(problem: Problem, options: Namespace) -> Result:
         n_jobs=options.jobs,
         random_state=options.seed,
         progress=False if options.quiet else None,
+        **further,
     )
     return explainer(
         problem.X, problem.target.values, sample_weight=problem.weights, clusters=problem.clusters

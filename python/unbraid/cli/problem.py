@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unbraid.arrays import all_whole
 from unbraid.cli.cells import CellRules, read_cells
 from unbraid.cli.names import Names, listed, tidy
 from unbraid.cli.reading import Source, read_raw
@@ -111,7 +112,7 @@ def _narrowed(values: Any) -> Any:
     """Whole numbers become integers by their values, so that 12, 12.0 and every file format agree."""
     if isinstance(values, pd.Categorical):
         return values.remove_unused_categories()
-    return values.astype(np.int64) if (values % 1 == 0).all() and np.abs(values).max() < 2**53 else values
+    return values.astype(np.int64) if all_whole(values) and np.abs(values).max() < 2**53 else values
 
 
 def _weights(name: str, values: Any, row_numbers: np.ndarray) -> np.ndarray:

@@ -110,40 +110,42 @@ def _read_workbook(source: Source) -> RawTable:
 
 def _read_text(source: Source) -> RawTable:
     opener: Any = gzip.open if source.path.suffix.lower() == ".gz" else open
-    with _reading(source, "a text table"):
-        stream = opener(source.path, "rt", encoding=source.encoding)
-    with stream:
-        with _reading(source, "a text table"):
-            lines = list(itertools.islice(stream, source.skip_rows, source.skip_rows + _HEAD_ROWS))
-            heads = {mark: _split(lines, mark) for mark in _SEPARATORS}
-            separator = max(heads, key=lambda mark: _separator_fit(heads[mark], source.expected))
-            width = max([1, *map(len, heads[separator])])
-            rows = len(lines) + sum(1 for _ in itertools.islice(stream, MOST_CELLS // width + 1))
-        if "\0" in "".join(lines[:1]):
-            raise ValueError(f"{source.path} is binary or UTF-16; if it is text, give --encoding utf-16-le")
-        _check_size(source, rows, MOST_CELLS // width)
-        with _reading(source, "a text table"):
-            stream.seek(0)
-            stream.seek(0 if stream.read(1) != "\ufeff" else stream.tell())
-            # Only this engine tells a short row (None) from one that ends in empty cells.
-            frame = pd.read_csv(
-                stream,
-                sep=separator,
-                names=range(width),
-                skiprows=source.skip_rows,
-                dtype=object,
-                na_filter=False,
-                skip_blank_lines=False,
-                skipinitialspace=True,
-                engine="python",
+
+    def lines() -> Iterator[str]:
+        with opener(source.path, "rt", encoding=source.encoding) as stream:
+            yield from (
+                line.removeprefix("\ufeff") for line in itertools.islice(stream, source.skip_rows, None)
             )
-    return _below_header(source, frame.to_numpy(), separator, [])
+
+    with _reading(source, "a text table"):
+        head = list(itertools.islice(lines(), _HEAD_ROWS))
+        heads = {mark: _split_head(head, mark) for mark in _SEPARATORS}
+        separator = max(heads, key=lambda mark: _separator_fit(heads[mark], source.expected))
+        most_rows = MOST_CELLS // max([1, *map(len, heads[separator])])
+        count = sum(1 for _ in itertools.islice(lines(), most_rows + 1))
+    if "\0" in "".join(head[:1]):
+        raise ValueError(f"{source.path} is binary or UTF-16; if it is text, give --encoding utf-16-le")
+    _check_size(source, count, most_rows)
+    with _reading(source, "a text table"):
+        # Unlike pandas' and Arrow's quick readers, this one tells a short row from one that ends in empty cells.
+        rows = list(csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=True))
+    lengths = np.array([len(row) for row in rows], dtype=np.intp)
+    width = max(1, lengths[:_HEAD_ROWS].max(initial=0))
+    if (lengths > width).any():
+        at = (lengths > width).argmax()
+        raise ValueError(
+            f"row {at + source.skip_rows + 1} has {lengths[at]} fields, but those above have at most {width}; "
+            f"it begins with {listed(rows[at][:3])}"
+        )
+    grid = np.full((len(rows), width), None)
+    for cells, row in zip(grid, rows, strict=True):
+        cells[: len(row)] = row
+    return _below_header(source, grid, separator, [])
 
 
-def _split(lines: list[str], separator: str) -> list[list[str]]:
-    bare = (line.removeprefix("\ufeff") for line in lines)
+def _split_head(lines: list[str], separator: str) -> list[list[str]]:
     try:
-        return list(csv.reader(bare, delimiter=separator, skipinitialspace=True))
+        return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
     except csv.Error:  # under the wrong separator, a wide table's line is one overlong field
         return []
 

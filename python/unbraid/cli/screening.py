@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unbraid.arrays import all_whole
 from unbraid.cli.names import listed
 from unbraid.tables.columns import FEW_VALUES, MOST_LEVELS
 
@@ -64,7 +65,7 @@ def _why_left_out(name: str, values: Any, unnamed: bool, kept: bool) -> str | No
         reason = None if kept else _why_not_numbers(name, present, unnamed)
     if reason or kept:
         return reason
-    if _IDENTIFIER_NAME.fullmatch(name) and (isinstance(values, pd.Categorical) or not (present % 1).any()):
+    if _IDENTIFIER_NAME.fullmatch(name) and (isinstance(values, pd.Categorical) or all_whole(present)):
         raise ValueError(
             f"column {name!r} is named like an identifier, and its values repeat; name it in --clusters "
             "if rows that share a value belong together, in --drop to leave it out, or in --keep to use it"
@@ -75,7 +76,7 @@ def _why_left_out(name: str, values: Any, unnamed: bool, kept: bool) -> str | No
 
 
 def _whole_and_distinct(values: Any) -> bool:
-    if isinstance(values, pd.Categorical) or len(values) < 10 or (values % 1).any():
+    if isinstance(values, pd.Categorical) or len(values) < 10 or not all_whole(values):
         return False
     return len(np.unique(values)) == len(values)
 

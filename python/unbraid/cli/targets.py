@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from unbraid.arrays import all_whole
 from unbraid.cli.arguments import LOSS_TASKS
 from unbraid.cli.names import listed
 from unbraid.outcomes import SURVIVAL
@@ -41,11 +42,9 @@ def read_target(
     if task is None:
         few = len(distinct) <= _MOST_NUMBERED_CLASSES and counts.min() >= folds
         task = (
-            "classification"
-            if is_text or len(distinct) == 2 or (few and not (values % 1).any())
-            else "regression"
+            "classification" if is_text or len(distinct) == 2 or (few and all_whole(values)) else "regression"
         )
-        if not is_text and 2 < len(distinct) <= _MOST_NUMBERED_CLASSES and not (values % 1).any():
+        if not is_text and 2 < len(distinct) <= _MOST_NUMBERED_CLASSES and all_whole(values):
             kind = "classes" if task == "classification" else "amounts"
             notes.append(
                 f"the {len(distinct)} values of {name!r} were taken as {kind} (--task changes this)."

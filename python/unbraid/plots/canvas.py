@@ -56,7 +56,7 @@ def named_rows(ax: Axes | None, names: Iterable[Any], inches_each: float = 0.24)
 
 def set_title(ax: Axes, title: str, shown: int = 0, total: int = 0) -> None:
     part = f" ({shown:,} of {total:,} shown)" if shown < total else ""
-    ax.set_title(title + part, loc="left", fontsize=11, **LITERAL)
+    ax.set_title(title + part, loc="left", fontsize=11, y=1, **LITERAL)  # finding y is slow
 
 
 def add_legend(ax: Axes, handles: list[Any], labels: list[str], **placement: Any) -> None:

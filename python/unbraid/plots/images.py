@@ -11,6 +11,7 @@ from typing import Any
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.layout_engine import TightLayoutEngine
 
 from unbraid.plots.canvas import OwnFigure, largest
 from unbraid.plots.estimates import plot_importance
@@ -53,8 +54,9 @@ def report_images(result: Result, alpha: float, selections: list[dict[str, Any]]
 
 
 def _image(plot: Callable[..., Axes], result: Result) -> Image:
-    figure, svg = OwnFigure(layout="constrained"), io.BytesIO()
+    figure, svg = OwnFigure(), io.BytesIO()
     ax = plot(result, ax=figure.add_subplot())
+    TightLayoutEngine(pad=0.4).execute(figure)  # once; an engine set on the figure would draw it twice more
     figure.savefig(svg, format="svg", dpi=150, metadata=_NO_METADATA)
     return Image(
         f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}", ax.get_title("left")
