@@ -1,5 +1,8 @@
+import os
+
 import numpy as np
 import pandas as pd
+from hypothesis import settings
 from numpy.testing import assert_allclose
 
 from unbraid import OTExplainer
@@ -54,3 +57,8 @@ class Recorder:
     def __call__(self, X):
         self.inputs.append(X)
         return self.function(X)
+
+
+def fuzzing(examples):
+    """Settings for a property test that `UNBRAID_FUZZ_EXAMPLES` can lengthen."""
+    return settings(max_examples=int(os.environ.get("UNBRAID_FUZZ_EXAMPLES", examples)))

@@ -15,5 +15,5 @@ for sanitizers in address,undefined thread; do
     LD_PRELOAD="$runtime $(c++ -print-file-name=libstdc++.so)" OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 \
     ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 TSAN_OPTIONS=halt_on_error=1:allocator_may_return_null=1 \
     UNBRAID_FUZZ_EXAMPLES=${UNBRAID_FUZZ_EXAMPLES:-2000} "$python" -S -m pytest -q -x --capture=sys \
-    tests/test_{core,gaussian,tables,dcor,sinkhorn}.py -k "not instruction_sets and not forked and not ctrl_c and not polars"
+    tests/test_{core,gaussian,tables,dcor,sinkhorn,tree_import}.py -k "not instruction_sets and not forked and not ctrl_c and not polars"
 done

@@ -8,8 +8,9 @@ import pytest
 from statsmodels.duration.hazard_regression import PHReg
 
 import unbraid
+from unbraid.choices import BASELINES, EXPLAINERS
 from unbraid.cli import learners, main
-from unbraid.cli.arguments import LOSS_TASKS, MAPS
+from unbraid.cli.arguments import LOSS_TASKS
 from unbraid.losses import LOSSES
 from unbraid.outcomes import SURVIVAL
 from unbraid.storage import load
@@ -107,6 +108,37 @@ def test_options_reach_the_explainer(run):
     assert 2 < settings.clusters < ROWS
 
 
+@pytest.mark.parametrize("explainer", BASELINES)
+@pytest.mark.parametrize(("target", "options"), [("amount", []), ("days", ["--event", "died"])])
+def test_the_comparison_methods(run, explainer, target, options):
+    assert run("--explainer", explainer, "--learner", "linear", "--no-report", *options, target=target) == 0
+    result = load("new/out/result.npz")
+    assert result.settings.explainer == BASELINES[explainer]
+    assert result.conf_int().loc["dose", ["ranking", "reject_null"]].tolist() == [1, True]
+
+
+def test_a_comparison_method_scores_a_group_as_a_whole(run, trial):
+    trial.assign(twin=trial["dose"] + np.resize([0.01, -0.01], ROWS)).to_csv("trial.csv")
+    assert run("--explainer", "loco", "--learner", "linear", "--group", "both=dose,twin") == 0
+    apart, together = (pd.read_csv(f"new/out/{kind}importance.csv", index_col=0) for kind in ("", "group_"))
+    assert apart["score"].max() < 0.01
+    assert together.index.name == "group"
+    assert together.loc["both", "score"] == pytest.approx(trial["dose"].var(), rel=0.15)
+
+
+def test_a_comparison_method_takes_no_map(run, capsys):
+    assert run("--explainer", "loco", "--map", "flow") == 2
+    assert "has no map" in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("plain_report")
+def test_without_a_report_an_earlier_one_is_removed(run):
+    run()
+    first = output()
+    run("--no-report")
+    assert output() == {name: first[name] for name in ("importance.csv", "result.npz")}
+
+
 @pytest.mark.usefixtures("plain_report")
 def test_boosting_survives_a_column_with_one_value(run, trial):
     trial.assign(rare=[1.5] + [None] * (ROWS - 1)).to_csv("trial.csv")
@@ -181,7 +213,7 @@ def test_a_bad_value_is_named(run, capsys, option):
 def test_the_choices_exist_in_the_library():
     kinds = {"regression": "numbers", "classification": "classes", "survival": "survival"}
     assert all(LOSSES[name].outcome == kinds[task] for name, task in LOSS_TASKS.items())
-    assert set(MAPS.values()) <= set(unbraid.__all__)
+    assert set(EXPLAINERS.values()) <= set(unbraid.__all__)
 
 
 def test_help_loads_no_numerical_library():

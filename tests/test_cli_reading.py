@@ -144,7 +144,7 @@ REFUSED = {
     "--skip-rows 1": "a,b,c,d,e\n" + CSV,
     "row 32 has 2 fields": CSV + "31,2.5",
     "row 6 has 6 fields": CSV.replace(CSV.splitlines()[5], CSV.splitlines()[5] + ",5"),
-    "in line 32": CSV + "31,2,5,3,None,1\n",
+    "row 32 has 6 fields": CSV + "31,2,5,3,None,1\n",
     "cannot be read as a text table": CSV + '31,2,3,"None,1\n',
     "'<0.5' in row 6": with_cell("dose", "<0.5"),
     "'1_000' in row 6": with_cell("âge", "1_000"),

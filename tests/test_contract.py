@@ -110,12 +110,13 @@ def test_the_model_sees_only_valid_values_and_keeps_its_gaps(rng, name):
     )
     frame.loc[::10, "level"] = np.nan
     model = Recorder(lambda rows: rows["level"].fillna(0) + (rows["site"] == "b"))
-    result = getattr(unbraid, name)(model)(frame)
+    frame["row"] = np.arange(400)
+    result = getattr(unbraid, name)(model, column_types={"row": "fixed"})(frame)
     seen = pd.concat(model.inputs)
     assert seen.dtypes.equals(frame.dtypes)
     assert set(seen["site"]) == {"a", "b", "c"}
     assert set(seen["count"]) <= set(frame["count"])
-    assert seen["level"].isna().mean() == pytest.approx(0.1, abs=0.05)
+    assert_array_equal(seen["level"].isna(), seen["row"] % 10 == 0)
     assert result.conf_int().reject_null.tolist() == [True, True, False, False]
 
 

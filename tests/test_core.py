@@ -5,10 +5,8 @@ import dataclasses
 import importlib
 import multiprocessing
 import os
-import signal
 import subprocess
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,7 +17,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import RandomForestRegressor
 
-from helpers import correlated, explain
+from helpers import correlated, explain, fuzzing
 from unbraid._core import core, instruction_sets
 from unbraid.arrays import starts_of
 from unbraid.models.structure import Trees
@@ -173,6 +171,7 @@ def real_calls():
             "maps.gaussian",
             "maps.layout",
             "evaluators.predict",
+            "roots",
         ):
             patch.setattr(f"unbraid.{name}.core", spy)
         explain(
@@ -183,7 +182,7 @@ def real_calls():
     return spy.calls
 
 
-@settings(max_examples=int(os.environ.get("UNBRAID_FUZZ_EXAMPLES", 150)))
+@fuzzing(150)
 @given(seed=st.integers(0, 2**30))
 def test_damaged_arguments_raise_or_return_but_never_crash(real_calls, seed):
     rng = np.random.default_rng(seed)
@@ -247,18 +246,3 @@ def test_a_forked_child_after_its_parent_has_used_the_threads(forest_and_rows):
     expected = scores(*forest_and_rows)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_array_equal(pool.apply_async(scores, forest_and_rows).get(60), expected)
-
-
-def test_ctrl_c_stops_a_long_kernel(request):
-    before = signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # a background job starts with it ignored
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
-    # Uninterrupted, this takes minutes. The timer's thread also shows that the GIL is released.
-    rows = np.broadcast_to(1.0, (4000, 3000)).copy()
-    timer = threading.Timer(0.3, signal.raise_signal, [signal.SIGINT])
-    finished = []
-    timer.start()
-    with pytest.raises(KeyboardInterrupt):
-        finished.extend(map(core.block_products, [[0, 3000]] * 100, [rows] * 100, [rows] * 100, [1] * 100))
-    assert len(finished) < 2

@@ -11,6 +11,7 @@ from sklearn.linear_model import LinearRegression
 from helpers import correlated, explain
 from unbraid._core import core
 from unbraid.datasets import genizi, linear_blocks
+from unbraid.roots import symmetric_roots
 
 
 @pytest.mark.parametrize("method", ["cpi", "scpi"])
@@ -116,7 +117,7 @@ def test_the_influence_is_the_derivative_in_a_rows_weight(rng, singular):
         )
         F = np.linalg.pinv(root, 1e-7) @ (up_scale[:, None] * up - down_scale[:, None] * down) / 2e-5
         expected.append([(F * C).sum(axis=0) + (F * D).sum(axis=1), (up**2 - down**2) @ importance / 2e-5])
-    spectrum, basis = core.gaussian_roots(whole, np.corrcoef(X.T), 1)[:2]
+    spectrum, *_, basis = symmetric_roots(whole, np.corrcoef(X.T), 1)
     found = np.stack(core.gaussian_influence(whole, spectrum, basis, X, C, D, importance, 2), axis=1)
     assert_allclose(found - found.mean(axis=0), expected, atol=2e-3 * np.abs(expected).max())
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
-from helpers import assert_native, explain
+from helpers import assert_native, correlated, explain
 from unbraid import EOTExplainer, OTExplainer
 from unbraid.datasets import curved_pairs, linear_blocks
 
@@ -113,3 +113,12 @@ def test_a_lost_worker_changes_nothing(client, tmp_path):
         distributed = explain(dies_once, study.X, study.y)
     assert marker.exists()
     assert_array_equal(distributed.conf_int(), explain(dies_once, study.X, study.y).conf_int())
+
+
+def test_large_matrices_take_other_routes_to_the_same_answer(rng, monkeypatch):
+    X = correlated(rng, 400, 150)[:, [*range(150), 0]]  # a copy makes them singular
+    small = explain(lambda rows: rows[:, :5].sum(axis=1), X, structure="dense")
+    monkeypatch.setattr("unbraid.roots._LARGE", 100)
+    large = explain(lambda rows: rows[:, :5].sum(axis=1), X, structure="dense")
+    np.testing.assert_allclose(large.phi_X, small.phi_X, rtol=1e-6)
+    np.testing.assert_allclose(large.cov(), small.cov(), rtol=0, atol=1e-6 * small.se_X.max() ** 2)

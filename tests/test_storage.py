@@ -2,22 +2,23 @@ import dataclasses
 import io
 import json
 import pickle
+import re
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import unbraid
+from helpers import fuzzing
 from unbraid import storage
 from unbraid.archive import read_archive, write_archive
 from unbraid.storage import load
 
 FIXTURE = Path(__file__).parent / "fixtures" / "result-v1.npz"
-fuzzing = settings(max_examples=150, deadline=None, derandomize=True, database=None)
 
 
 def model(X):
@@ -127,7 +128,7 @@ def test_a_failed_save_keeps_the_earlier_file(tmp_path):
         load(FIXTURE).save(tmp_path / "absent" / "r.npz")
 
 
-@fuzzing
+@fuzzing(150)
 @given(st.data())
 def test_a_truncated_file_is_refused(scratch, data):
     whole = FIXTURE.read_bytes()
@@ -143,7 +144,7 @@ def loaded_or_refusal(path):
         return None, str(error)
 
 
-@fuzzing
+@fuzzing(150)
 @given(st.randoms(use_true_random=True))
 def test_a_flipped_bit_is_refused_or_changes_nothing(scratch, random):
     damaged = bytearray(FIXTURE.read_bytes())
@@ -172,21 +173,29 @@ CHANGES = st.sampled_from(
         lambda array: array.astype(str),
         lambda array: array + 1000,
         lambda array: -array - 1,
+        lambda array: array * np.nan,
     ]
 )
 
 
-@fuzzing
-@given(st.data())
-def test_inconsistent_contents_are_refused_or_usable(scratch, data):
-    _, meta, arrays = read_archive(FIXTURE, "result", 1)
-    record = data.draw(st.sampled_from([arrays, meta, meta["settings"], meta["diagnostics"]]))
+def write_with_one_change(data, source, kind, path):
+    _, meta, arrays = read_archive(source, kind, 1)
+    record = data.draw(
+        st.sampled_from([arrays, meta, *(each for each in meta.values() if isinstance(each, dict))])
+    )
     name = data.draw(st.sampled_from(sorted(record)))
     if data.draw(st.integers(0, 5)) == 5:
         del record[name]
     else:
         record[name] = data.draw(CHANGES)(record[name]) if record is arrays else data.draw(JSON)
-    write_archive(scratch, "result", 1, meta, arrays)
+    write_archive(path, kind, 1, meta, arrays)
+    return name
+
+
+@fuzzing(150)
+@given(st.data())
+def test_inconsistent_contents_are_refused_or_usable(scratch, data):
+    name = write_with_one_change(data, FIXTURE, "result", scratch)
     result, refusal = loaded_or_refusal(scratch)
     if result is None:
         assert "is damaged: " in refusal
@@ -194,3 +203,19 @@ def test_inconsistent_contents_are_refused_or_usable(scratch, data):
         assert "dose" in result.summary() or name == "feature_names"
         assert "<table" in result._repr_html_()
         assert result.weights.shape == (3, 3)
+        assert np.isfinite(result.conf_int()[["score", "se", "pvalue"]]).all(axis=None)
+
+
+@fuzzing(100)
+@given(st.data())
+def test_an_inconsistent_flow_map_is_refused_or_usable(scratch, data):
+    write_with_one_change(data, FIXTURE.with_name("flow-map-v1.npz"), "flow map", scratch)
+    study = unbraid.datasets.curved_pairs(60, 2, random_state=5)
+    try:
+        result = unbraid.FlowExplainer(study.model, map=unbraid.FlowMap.load(scratch), nsamples=2)(study.X)
+    except ValueError as error:
+        refusal = str(error)
+    else:
+        refusal = None
+        assert np.isfinite([result.phi_X, result.se_X]).all()
+    assert refusal is None or re.search("is damaged: |other columns|other units|too stiff", refusal)

@@ -1,0 +1,118 @@
+"""Models that are called: on which rows, from which threads, and in which processes."""
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.linear_model import LinearRegression
+from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
+from sklearn.svm import SVR
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from helpers import Recorder, correlated, explain
+from unbraid import LOCOExplainer, PermutationExplainer
+from unbraid._core import core
+from unbraid.models import adapt
+from unbraid.tasks import spread_tasks
+
+X = correlated(np.random.default_rng(0), 120, 4)
+Y = X[:, 0] + np.sin(X[:, 1])
+
+
+@given(st.integers(0, 2**30))
+def test_dropped_rows_can_all_be_recovered(seed):
+    rng = np.random.default_rng(seed)
+    rows, lanes, columns = rng.integers(1, 6, size=3)
+    base, cells = (rng.choice([0, 1, np.nan], (count, columns)) for count in (rows, rows * lanes))
+    kept, sources = core.drop_repeats(base, cells.copy(), 1)
+    assert_array_equal(np.vstack([base, kept])[sources], cells)
+    assert not any(map(np.array_equal, np.nan_to_num(kept[1:], nan=2), np.nan_to_num(kept, nan=2)))
+
+
+def test_a_flag_costs_one_prediction_however_many_draws():
+    flags, model = (X > 0).astype(float), Recorder(lambda rows: rows[:, 0])
+    result = PermutationExplainer(model, nsamples=64)(flags)
+    assert sum(map(len, model.inputs)) < 6 * len(flags)  # the probe, the rows, and four flips of each
+    assert result.phi_X == pytest.approx([flags[:, 0].var(), 0, 0, 0], rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "concurrent"),
+    [
+        (SVR(), True),
+        (
+            make_pipeline(
+                make_column_transformer((OneHotEncoder(), [0])), FunctionTransformer(np.sin), SVR()
+            ),
+            True,
+        ),
+        (make_pipeline(FunctionTransformer(lambda rows: rows), SVR()), False),
+        (SVR(kernel=lambda first, second: first @ second.T), False),
+        (type("Mine", (SVR,), {"__module__": __name__})(), False),
+    ],
+)
+def test_only_scikit_learns_own_code_is_shared_between_threads(estimator, concurrent):
+    assert adapt(estimator).concurrent == concurrent
+
+
+def test_a_function_is_called_from_the_callers_thread_alone():
+    callers = set()
+    explain(lambda rows: callers.add(threading.get_ident()) or rows[:, 0], X, n_jobs=4, batch_size=64)
+    assert callers == {threading.get_ident()}
+
+
+@pytest.mark.filterwarnings("ignore:Stochastic Optimizer")
+def test_threads_change_neither_the_result_nor_the_libraries_settings():
+    network = MLPRegressor(hidden_layer_sizes=(80, 80), max_iter=5, random_state=0).fit(X, Y)
+    with threadpool_limits(2), ThreadPoolExecutor(3) as pool:
+        before = threadpool_info()
+        results = list(
+            pool.map(lambda jobs: explain(network, X, Y, n_jobs=jobs, batch_size=320), [1, 2, 3] * 2)
+        )
+        assert threadpool_info() == before
+    for result in results:
+        assert_array_equal(result.ueifs_X, results[0].ueifs_X)
+
+
+@pytest.fixture
+def eager_workers(monkeypatch):
+    monkeypatch.setattr("unbraid.tasks._workers_pay", lambda *_: True)
+
+
+@pytest.mark.usefixtures("eager_workers")
+def test_scikit_learns_settings_reach_threads_and_workers():
+    frame = pd.DataFrame(X, columns=list("abcd"))
+    by_name = make_pipeline(
+        StandardScaler(), make_column_transformer((PCA(1), ["a", "b"])), LinearRegression()
+    )
+    with sklearn.config_context(transform_output="pandas"):
+        for kind, options in ((PermutationExplainer, {"batch_size": 64}), (LOCOExplainer, {})):
+            alone, shared = (kind(by_name, cv=2, n_jobs=jobs, **options)(frame, Y) for jobs in (1, 2))
+            assert_array_equal(shared.ueifs_X, alone.ueifs_X)
+
+
+def where(shared, task, threads):
+    return task, os.getpid()
+
+
+@pytest.mark.usefixtures("eager_workers")
+@pytest.mark.parametrize(("shared", "stays"), [(None, False), (threading.Lock(), True)])
+def test_tasks_go_to_workers_unless_they_cannot_be_sent(shared, stays):
+    tasks, processes = zip(*spread_tasks(where, shared, range(5), 2, 1.0), strict=True)
+    assert tasks == tuple(range(5))
+    assert (os.getpid() in processes) == stays
+
+
+def test_quick_tasks_start_no_workers():
+    assert {process for _, process in spread_tasks(where, None, range(5), 2, 0.001)} == {os.getpid()}
