@@ -1,4 +1,4 @@
-"""Times `unbraid explain` from start to exit, report included: `python benchmarks/command_line.py`."""
+"""Times `unbraid explain` from start to exit, with and without its report: `python benchmarks/command_line.py`."""
 
 import subprocess
 import sys
@@ -10,8 +10,6 @@ import pandas as pd
 from common import best_time, print_header, print_row
 from unbraid.datasets import paper_design
 
-LEARNERS = ("forest", "boosting", "linear")
-
 
 def seconds(*arguments):
     command = [sys.executable, "-m", "unbraid", *map(str, arguments)]
@@ -20,11 +18,11 @@ def seconds(*arguments):
 
 if __name__ == "__main__":
     print(f"--help: {seconds('--help')}")
-    print_header("Rows, by 50 columns", *LEARNERS)
+    print_header("Rows, by 50 columns", "With the report", "Without")
     with tempfile.TemporaryDirectory() as folder:
         table = Path(folder) / "table.csv"
-        for rows in (50, 500, 5000):
+        for rows in (50, 5000, 100_000):
             study = paper_design(rows, random_state=0)
             pd.DataFrame(study.X).add_prefix("x").assign(y=study.y).to_csv(table, index=False)
-            options = "explain", table, "--target", "y", "--out", Path(folder) / "out", "--learner"
-            print_row(f"{rows:,}", *(seconds(*options, learner) for learner in LEARNERS))
+            options = "explain", table, "--target", "y", "--out", Path(folder) / "out", "--learner", "linear"
+            print_row(f"{rows:,}", seconds(*options), seconds(*options, "--no-report"))

@@ -57,9 +57,9 @@ def simulation_run(seed, n, rho):
 
 
 def loco_run(seed, n, rho):
-    """LOCO refits for every feature, so it gets a smaller forest, and five of the forty nulls."""
+    """LOCO refits for every feature, so it scores only five of the forty nulls."""
     study = paper_design(n, rho, random_state=seed)
-    model = RandomForestRegressor(30, min_samples_leaf=5, max_features=1 / 3)
+    model = RandomForestRegressor(100, min_samples_leaf=5)
     groups = {column: [column] for column in [*study.active, *study.nulls[::8]]}
     return judged(
         LOCOExplainer(model, groups=groups, random_state=seed, n_jobs=1)(study.X, study.y),

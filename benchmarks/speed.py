@@ -6,40 +6,25 @@ over seeds, as ours divided by the peer's.
 """
 
 import argparse
-import contextlib
-import io
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.neural_network import MLPRegressor
+from sklearn.svm import SVR
 
 import unbraid
 from common import best_time, print_header, print_row
+from peers import PEERS, peer_scores
 from unbraid import datasets
 
 
-def fdfi_peer(name):
-    def run(model, X, y, seed):
-        from fdfi import explainers
-
-        with contextlib.redirect_stdout(io.StringIO()):
-            explainer = getattr(explainers, name)(
-                model.predict, X, random_state=seed, compute_diagnostics=False
-            )
-            explainer(X, y)
-            return explainer.conf_int()["score"]
-
-    return f"fdfi.{name}", run
-
-
-def hidimstat_cfi(model, X, y, seed):
-    from hidimstat import CFI
-
-    return CFI(model, random_state=seed, n_jobs=-1).fit(X).importance(X, y) / 2
+def peer_for(explainer):
+    return PEERS[explainer], partial(peer_scores, explainer)
 
 
 def own_predict(model, X, y, seed):
@@ -80,7 +65,7 @@ def xgboost():
 class Workload:
     model: Callable
     rows: int = 500
-    peer: tuple = fdfi_peer("OTExplainer")
+    peer: tuple = peer_for("gaussian")
     explainer: str = "OTExplainer"
     classes: int = 0
     seeds: int = 3
@@ -101,8 +86,9 @@ WORKLOADS = {
     "xgboost-16-draws": Workload(xgboost, draws=16),
     "linear": Workload(LinearRegression, rows=5000),
     "mlp": Workload(lambda: MLPRegressor(hidden_layer_sizes=(100, 100), max_iter=50, random_state=0)),
-    "sinkhorn": Workload(forest, peer=fdfi_peer("EOTExplainer"), explainer="EOTExplainer"),
-    "conditional": Workload(forest, peer=("hidimstat.CFI", hidimstat_cfi), explainer="ConditionalExplainer"),
+    "svr": Workload(lambda: SVR(epsilon=1.0)),
+    "sinkhorn": Workload(forest, peer=peer_for("sinkhorn"), explainer="EOTExplainer"),
+    "conditional": Workload(forest, peer=peer_for("conditional"), explainer="ConditionalExplainer"),
 }
 
 

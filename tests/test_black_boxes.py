@@ -10,6 +10,7 @@ import pytest
 import sklearn
 from hypothesis import given
 from hypothesis import strategies as st
+from lightgbm import LGBMRegressor
 from numpy.testing import assert_array_equal
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
@@ -116,3 +117,9 @@ def test_tasks_go_to_workers_unless_they_cannot_be_sent(shared, stays):
 
 def test_quick_tasks_start_no_workers():
     assert {process for _, process in spread_tasks(where, None, range(5), 2, 0.001)} == {os.getpid()}
+
+
+def test_refits_that_run_side_by_side_get_one_thread_each():
+    pipeline = make_pipeline(StandardScaler(), LGBMRegressor(n_jobs=8))
+    assert adapt(pipeline).on_one_thread().final.n_jobs == 1
+    assert pipeline[-1].n_jobs == 8

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -74,11 +74,12 @@ class _SharedLimit:
 _BLAS_LIMIT = _SharedLimit()
 
 
-def _pools(kind: str) -> Any:
-    return _loaded_pools(len(sys.modules)).select(user_api=kind)
+def _pools(kind: str) -> ThreadpoolController:
+    return _loaded_pools(len(sys.modules))[kind]
 
 
 @lru_cache(maxsize=1)
-def _loaded_pools(modules: int) -> ThreadpoolController:
+def _loaded_pools(modules: int) -> dict[str, ThreadpoolController]:
     """The search takes milliseconds, and only an import can change what it finds."""
-    return ThreadpoolController()
+    found = ThreadpoolController()
+    return {kind: found.select(user_api=kind) for kind in ("blas", "openmp")}

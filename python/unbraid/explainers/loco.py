@@ -106,7 +106,8 @@ class LOCOExplainer(GroupedExplainer):
             return fitted
         tasks = list(itertools.product(range(len(folds)), targets.values()))
         workers = data.threads if fitter.model.portable else 1
-        refits = spread_tasks(_predict_without, fitter, tasks, workers, min(fit.seconds for fit in fitted))
+        alone = replace(fitter, model=fitter.model.on_one_thread())
+        refits = spread_tasks(_predict_without, alone, tasks, workers, min(fit.seconds for fit in fitted))
         predictions = list(tracked(refits, len(tasks), "Refitting", self.progress))
         return [
             replace(fit, evaluator=_Refits(fit.evaluator, fold.test, np.stack(predictions[own], axis=2)))

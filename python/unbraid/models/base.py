@@ -48,6 +48,10 @@ class Model:
         """A new model fitted to these rows; this one is left as it is."""
         raise NotImplementedError
 
+    def on_one_thread(self) -> "Model":
+        """The same learner, for fits that run side by side: thread pools that compete can stall for minutes."""
+        return self
+
     def structure(self) -> Structure:
         """The model as trees or coefficients, for the native evaluators."""
         raise Unsupported(f"{self.name} is not a linear model or tree ensemble that can be read")

@@ -133,13 +133,29 @@ class Estimator(Model):
                 return self.predict(X)
         return sklearn.forest_predictions(self.final, pipelines.transform(self.steps, X))
 
-    def fit(self, X: Any, y: Any, weights: Floats | None, seed: int, threads: int) -> Model:
+    def _unfitted_copy(self) -> Any:
         from sklearn.base import clone
-        from sklearn.pipeline import make_pipeline
 
         # CatBoost copies its list arguments, which clone takes for a fault.
         is_catboost = "catboost" in library_of(self.estimator)
-        fresh = type(self.estimator)(**self.estimator.get_params()) if is_catboost else clone(self.estimator)
+        return type(self.estimator)(**self.estimator.get_params()) if is_catboost else clone(self.estimator)
+
+    def on_one_thread(self) -> Model:
+        fresh = self._unfitted_copy()
+        for part in (fresh, *fresh.get_params().values()):
+            if isinstance(part, type) or not hasattr(part, "set_params"):
+                continue
+            if "catboost" in library_of(part):
+                part.set_params(thread_count=1)
+            # Left unset, the option means every core to a booster, and one to scikit-learn.
+            elif library_of(part) & {"xgboost", "lightgbm"} or part.get_params().get("n_jobs"):
+                part.set_params(n_jobs=1)
+        return Estimator(fresh, self.method)
+
+    def fit(self, X: Any, y: Any, weights: Floats | None, seed: int, threads: int) -> Model:
+        from sklearn.pipeline import make_pipeline
+
+        fresh = self._unfitted_copy()
         # An unseeded estimator would draw on the global generator, and no two runs would agree.
         unseeded = [
             name
