@@ -127,6 +127,8 @@ def python_cells(explainer, size, families, alone, folder):
             fitted = clone(model).fit(*training) if explainer == "loco" else model
             peer_scores(explainer, fitted, X, y, training=training, n_jobs=n_jobs)
 
+        if explainer == "loco" or size == "tiny":  # so that neither side is timed starting workers or torch
+            explain(*rows)
         jobs = [] if alone else [1] if explainer in MAPS else [-1, 1]
         yield cell(
             lambda explain=explain, rows=rows: explain(*rows).conf_int(),

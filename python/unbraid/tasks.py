@@ -2,6 +2,7 @@
 
 import contextlib
 import pickle
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from typing import Any, TypeVar
@@ -13,8 +14,9 @@ from unbraid.threads import single_threaded
 Output = TypeVar("Output")
 Work = Callable[[Any, Any, int], Output]
 
-_START_UP_SECONDS, _DISPATCH_SECONDS = 3.0, 0.01
-_seconds_without_workers = 0.0
+# In seconds: starting joblib's workers, sending them a task, and how long they can be relied on to wait for more.
+_START_UP, _DISPATCH, _IDLE = 3.0, 0.01, 240.0
+_recent_work, _last_job = 0.0, 0.0
 
 
 def run_tasks(work: Work[Output], shared: Any, tasks: Sequence[Any], threads: int) -> Iterator[Output]:
@@ -46,11 +48,12 @@ def spread_tasks(
 
 def _workers_pay(seconds_each: float, tasks: int) -> bool:
     """joblib keeps its workers, so many short jobs are worth their start-up as much as one long job is."""
-    global _seconds_without_workers
-    if seconds_each < _DISPATCH_SECONDS:
+    global _recent_work, _last_job
+    if seconds_each < _DISPATCH:
         return False
-    _seconds_without_workers += seconds_each * tasks
-    return _seconds_without_workers > _START_UP_SECONDS
+    now = time.monotonic()
+    _recent_work, _last_job = seconds_each * tasks + _recent_work * (now - _last_job < _IDLE), now
+    return _recent_work > _START_UP
 
 
 def _cluster() -> Any:

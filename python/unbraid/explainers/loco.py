@@ -116,4 +116,5 @@ class LOCOExplainer(GroupedExplainer):
 
     def _fit_map(self, data: MapData) -> FittedMap:
         targets, names = self._targets(data.names, data.movable)
-        return FittedMap([Assignment(_LeftOut(targets, data))] if targets else [], group_names=names)
+        donor = data.subset(np.arange(1))  # nothing is drawn, so one row is pool enough
+        return FittedMap([Assignment(_LeftOut(targets, donor))] if targets else [], group_names=names)

@@ -38,7 +38,8 @@ class Container:
         return self.matrix.shape[0]
 
     def numbers(self, rows: Indices | slice) -> Floats:
-        return np.array(self.matrix[rows], dtype=np.float64, order="C")
+        """A copy, which a slice is not by itself."""
+        return self.matrix[rows].astype(np.float64, order="C", copy=isinstance(rows, slice))
 
     def take(self, rows: Indices) -> Any:
         """These rows, as the user gave them."""
