@@ -14,6 +14,7 @@ from unbraid.tables import Table
 from unbraid.threads import on_sklearn_threads
 
 _BATCH_CELLS = 1 << 21
+_FRAME_ROWS = 16384  # enough to repay the checks that each column of a frame goes through
 
 
 class BadPrediction(ValueError):
@@ -56,7 +57,8 @@ class PredictEvaluator:
     def __call__(self, table: Table, moves: Perturbation, threads: int) -> tuple[Floats, Floats]:
         rows, columns = moves.base.shape
         latents, draws = moves.reach.latents, moves.draws
-        batch = self.batch_size or min(max(_BATCH_CELLS // columns, 256), self.model.batch_rows)
+        most_rows = max(self.model.batch_rows, _FRAME_ROWS if table.container.named else 0)
+        batch = self.batch_size or min(max(_BATCH_CELLS // columns, 256), most_rows)
         shared = self.model.concurrent
 
         def each(work: Callable[[Any], Any], pieces: list[Any]) -> list[Any]:

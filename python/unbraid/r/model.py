@@ -45,6 +45,7 @@ class Level(str):
 
 class RModel(Model):
     portable = False
+    batch_rows = 16384  # larger messages keep R's garbage collector busy
 
     def __init__(self, link: Link, description: dict[str, Any]) -> None:
         self.link, facts = link, wire.plain(description)

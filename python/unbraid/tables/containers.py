@@ -124,12 +124,11 @@ class FrameContainer(Container):
         return self.frame[rows].to_native()
 
     def rebuild(self, numbers: Floats) -> Any:
-        numbers = _by_column(numbers)
         if self.uniform:
             return pd.DataFrame(
                 numbers.astype(self.matrix.dtype, copy=False), columns=self.native.columns, copy=False
             )
-        columns = [self._rebuild_column(position, values) for position, values in enumerate(numbers.T)]
+        columns = [self._rebuild_column(position, values) for position, values in enumerate(_by_column(numbers).T)]
         if isinstance(self.native, pd.DataFrame):
             return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(self.native.columns, axis=1)
         return columns[0].to_frame().with_columns(*columns[1:]).to_native()
