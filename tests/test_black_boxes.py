@@ -48,6 +48,16 @@ def test_a_flag_costs_one_prediction_however_many_draws():
     assert result.phi_X == pytest.approx([flags[:, 0].var(), 0, 0, 0], rel=0.01)
 
 
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_a_model_that_squeezes_its_output_can_be_given_one_row(outputs):
+    flags = (X > 0).astype(float)
+    squeezed, plain = (
+        PermutationExplainer(model, batch_size=8)(flags[:20])
+        for model in (lambda rows: rows[:, :outputs].squeeze(), lambda rows: rows[:, :outputs])
+    )
+    assert_array_equal(squeezed.ueifs_X, plain.ueifs_X)
+
+
 @pytest.mark.parametrize(
     ("estimator", "concurrent"),
     [

@@ -166,9 +166,8 @@ def discrepancy(real: Floats, made: Floats) -> float:
         return 0.0
     width = np.median(within[within > 0])
     across = np.exp(-distance.cdist(real, made, "sqeuclidean") / width)
-    between = (across.sum() - np.trace(across)) / (
-        across.size - len(across)
-    )  # row i of each shares its covariates
+    # Row i of each shares its covariates, so those pairs are left out.
+    between = (across.sum() - np.trace(across)) / (across.size - len(across))
     squared = (
         np.exp(-within / width).mean()
         + np.exp(-distance.pdist(made, "sqeuclidean") / width).mean()

@@ -53,9 +53,8 @@ def _compact(chunks: Iterator[Floats], threads: int) -> tuple[Floats, Floats]:
     """Error rows with the same covariance and no more rows than columns, and each estimate's skewness."""
     first = next(chunks)
     width, whole = first.shape[1], np.array([0, first.shape[1]])
-    unit = (
-        np.abs(first).max() or 1.0
-    )  # powers of very large or small scores would leave the range of a double
+    # Powers of very large or small scores would leave the range of a double.
+    unit = np.abs(first).max() or 1.0
     squares, cubes, covariance = np.zeros(width), np.zeros(width), 0.0
     for chunk in itertools.chain([first], chunks):
         chunk = chunk / unit

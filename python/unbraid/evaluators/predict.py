@@ -38,6 +38,8 @@ def predict_cells(predict: Callable[[Any], Any], table: Table, cells: Floats) ->
         raise TypeError(
             f"the model must return numbers, such as class probabilities, not labels: {error}"
         ) from error
+    if len(cells) == 1:  # a model that squeezes its output drops this axis too
+        predictions = predictions.reshape(1, -1)
     if predictions.ndim not in (1, 2) or len(predictions) != len(cells) or predictions.size == 0:
         raise ValueError(
             f"the model returned shape {predictions.shape} for {len(cells)} rows; expected one row each"

@@ -167,9 +167,8 @@ class Assignment:
 
     part: Part
     serves: Flags | None = None
-    rival: int | None = (
-        None  # the assignment with this part fitted on other rows; they disagree by their noise
-    )
+    # The assignment with this part fitted on other rows; the two disagree by their noise.
+    rival: int | None = None
 
 
 @dataclass(frozen=True)

@@ -56,9 +56,8 @@ class GaussianPart(Part):
     def encode(self, rows: Rows, threads: int) -> Floats:
         standard = self.standard if rows is self.data.rows else self.standardise(rows)
         latents = self.layout.multiply(standard, self.inverse, threads)
-        if (
-            self.spectrum == 0
-        ).any():  # without noise in the null space, a copied column would halve its score
+        # Without noise in the null space, a copied column would halve its score.
+        if (self.spectrum == 0).any():
             noise = rows.normals(self.layout.width, self.data.seed, "null", self.layout.columns[0])
             latents += self.layout.multiply(noise, self.null, threads)
         return latents

@@ -35,9 +35,8 @@ def curved_blocks(backbone: Backbone, fits: Callable[[Indices], bool], kind: str
     )
     widest = None if backbone.dense else backbone.widest_block
     blocks = connected_blocks(edges, layout, widest)
-    if unfit := [
-        block for block in blocks if not fits(block)
-    ]:  # one chance edge may be all that joins two blocks
+    # One chance edge may be all that joins two blocks.
+    if unfit := [block for block in blocks if not fits(block)]:
         in_unfit = np.isin(layout.columns[edges.first], np.concatenate(unfit))
         blocks = connected_blocks(edges.above(np.where(in_unfit, _BEYOND_CHANCE, 0)), layout, widest)
     blocks = [block for block in blocks if len(block) > 1]

@@ -14,10 +14,8 @@ def moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
     missing = np.isnan(values)
     lowest, highest = np.nan_to_num(np.fmin.reduce(values)), np.nan_to_num(np.fmax.reduce(values))
     span = np.where(highest > lowest, highest - lowest, 1.0)
-    scaled, total = (
-        (values - lowest) / span,
-        np.full(values.shape[1], weights.sum()),
-    )  # no unit can overflow a square
+    scaled = (values - lowest) / span  # so that no unit can overflow a square
+    total = np.full(values.shape[1], weights.sum())
     if missing.any():
         scaled[missing], total = 0, np.maximum(np.einsum("i,ij->j", weights, ~missing), 1e-300)
     mean = np.einsum("i,ij->j", weights, scaled) / total

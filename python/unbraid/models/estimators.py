@@ -83,9 +83,8 @@ class Estimator(Model):
     def batch_rows(self) -> int:  # type: ignore[override]
         if not self.concurrent:
             return super().batch_rows
-        return (
-            32768 if pipelines.holds_an_ensemble(self.estimator) else CACHED_ROWS
-        )  # each member costs a call
+        # An ensemble pays for a call of each member, however few the rows.
+        return 32768 if pipelines.holds_an_ensemble(self.estimator) else CACHED_ROWS
 
     def _task(self) -> Task:
         if "sksurv" in self.libraries:

@@ -98,9 +98,8 @@ def read(model: Any) -> Structure:
         right=right,
         column=joined("split_indices", np.intp),
         categories=categories,
-        threshold=np.nextafter(conditions, np.float32(-np.inf)).astype(
-            np.float64
-        ),  # the comparison is strict
+        # The comparison is strict.
+        threshold=np.nextafter(conditions, np.float32(-np.inf)).astype(np.float64),
         missing_left=missing_left,
         values=(conditions * shrinkage)[:, None],
         first_output=np.array(ensemble["tree_info"], dtype=np.intp),
