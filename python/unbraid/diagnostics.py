@@ -91,11 +91,9 @@ class MapCheck:
         median, worst, label_from, worst_pair, subsets = 0.0, 0.0, 0.0, None, [columns]
         if len(pairs[0]):
             first, second = (side[squared[pairs].argmax()] for side in pairs)
-            median, worst, worst_pair = (
-                np.median(dcor[pairs]),
-                dcor[first, second],
-                (names[first], names[second]),
-            )
+            median = np.median(dcor[pairs])
+            worst = dcor[first, second]
+            worst_pair = (names[first], names[second])
             # Under independence, n times the squared statistic lies below a centred chi-square.
             by_chance = self._size() * worst**2 + 1 < special.chdtri(1, 0.05 / len(pairs[0]))
             label_from = median if by_chance else worst

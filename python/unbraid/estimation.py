@@ -44,10 +44,8 @@ def _influences(tally: Tally, threads: int) -> tuple[Indices, Floats]:
     influences = np.zeros((2, len(numbers), tally.width))
     for total in totals:
         part, sums = total.part, total.sums
-        spread, mean_weights = (
-            np.sqrt(part.dilution(sums["importance"])),
-            (sums["weights"] / sums["share"])[None],
-        )
+        spread = np.sqrt(part.dilution(sums["importance"]))
+        mean_weights = (sums["weights"] / sums["share"])[None]
         for rows, on_importance, through_weights in _sources_of_influence(total, threads):
             on_features, on_latents = part.attribute(mean_weights, on_importance, threads)
             on_latents = on_latents if part.per_column else on_latents + through_weights

@@ -108,10 +108,8 @@ def score_batch(job: Job, batch: Batch, threads: int) -> Scores:
             [other.of_features - scores.of_features[some], other.of_latents - scores.of_latents[some]]
         )
         change *= rows.weights[some, None]
-        scores.sums["rival_change"], scores.sums["rival_noise"] = (
-            change.sum(axis=1),
-            np.square(change).sum(axis=1),
-        )
+        scores.sums["rival_change"] = change.sum(axis=1)
+        scores.sums["rival_noise"] = np.square(change).sum(axis=1)
         scores.sums["rival_share"] = rows.weights[some].sum(keepdims=True)
     return scores
 

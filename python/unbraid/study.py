@@ -75,10 +75,8 @@ class Study:
                 "from; add rows to data, or leave data out"
             )
         units = np.unique(self.design.units(rows.numbers), return_inverse=True)[1]
-        movable, adjusters = (
-            self.reported[varies[self.reported]],
-            self.adjusters[~table.fixed[self.adjusters]],
-        )
+        movable = self.reported[varies[self.reported]]
+        adjusters = self.adjusters[~table.fixed[self.adjusters]]
         return MapData(
             rows,
             units,

@@ -129,10 +129,8 @@ class _Reader:
             return None
         if pd.api.types.infer_dtype(cells, skipna=False) == "string":
             return self._plain_text(cells)
-        gaps, values = (
-            pd.Series(cells, dtype=object).isin(_USUAL_GAPS).to_numpy(),
-            np.full(len(cells), np.nan),
-        )
+        gaps = pd.Series(cells, dtype=object).isin(_USUAL_GAPS).to_numpy()
+        values = np.full(len(cells), np.nan)
         if pd.api.types.infer_dtype(cells[~gaps], skipna=False) not in (
             "floating",
             "integer",

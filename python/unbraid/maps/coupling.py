@@ -113,10 +113,8 @@ class CouplingPart(Part):
         return rows.uniforms(len(self.couplings), self.data.seed, purpose).T
 
     def encode(self, rows: Rows, threads: int) -> Floats:
-        points, pairs = (
-            self._in_cost_space(self.standardise(rows)),
-            zip(self.couplings, self._uniforms(rows, "encode"), strict=True),
-        )
+        points = self._in_cost_space(self.standardise(rows))
+        pairs = zip(self.couplings, self._uniforms(rows, "encode"), strict=True)
         return np.hstack(
             [coupling.encode(points[:, coupling.span], uniforms, threads) for coupling, uniforms in pairs]
         )

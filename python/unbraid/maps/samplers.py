@@ -84,10 +84,8 @@ class MarginalPart(GroupPart):
         }
 
     def encode(self, rows: Rows, threads: int) -> Floats:
-        cells, uniforms = (
-            rows.cells[:, self.columns],
-            rows.uniforms(len(self.observed), self.data.seed, "fill"),
-        )
+        cells = rows.cells[:, self.columns]
+        uniforms = rows.uniforms(len(self.observed), self.data.seed, "fill")
         for (at, observed), uniform in zip(self.observed.items(), uniforms.T, strict=True):
             cells[:, at] = np.where(
                 np.isnan(cells[:, at]), observed[(uniform * len(observed)).astype(np.intp)], cells[:, at]

@@ -128,7 +128,9 @@ class FrameContainer(Container):
             return pd.DataFrame(
                 numbers.astype(self.matrix.dtype, copy=False), columns=self.native.columns, copy=False
             )
-        columns = [self._rebuild_column(position, values) for position, values in enumerate(_by_column(numbers).T)]
+        columns = [
+            self._rebuild_column(position, values) for position, values in enumerate(_by_column(numbers).T)
+        ]
         if isinstance(self.native, pd.DataFrame):
             return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(self.native.columns, axis=1)
         return columns[0].to_frame().with_columns(*columns[1:]).to_native()
@@ -190,10 +192,8 @@ class FrameContainer(Container):
                 ]
                 mine, merged = mine[[*order, *range(len(merged), len(mine))]], [merged[at] for at in order]
             known = tuple(merged)
-            self.examples[position], self.storage[position] = (
-                mine,
-                Storage(labels=known, ordered=storage.ordered),
-            )
+            self.examples[position] = mine
+            self.storage[position] = Storage(labels=known, ordered=storage.ordered)
         return pd.Index(known, dtype=object).get_indexer(pd.Index(labels, dtype=object))
 
 

@@ -60,10 +60,8 @@ class Table:
 
     def bounded(self) -> "Table":
         """The same table, with every column held within its observed range."""
-        lower, upper = (
-            np.fmax(self.rules.lower, self.survey.lowest),
-            np.fmin(self.rules.upper, self.survey.highest),
-        )
+        lower = np.fmax(self.rules.lower, self.survey.lowest)
+        upper = np.fmin(self.rules.upper, self.survey.highest)
         return replace(self, rules=replace(self.rules, lower=lower, upper=upper))
 
 

@@ -58,12 +58,10 @@ class FlowPart(Part):
     def __init__(
         self, whitening: GaussianPart, networks: list[dict[str, np.ndarray]], share: bool, device: str
     ) -> None:
-        self.whitening, self.layout, self.data, self.share = (
-            whitening,
-            whitening.layout,
-            whitening.data,
-            share,
-        )
+        self.whitening = whitening
+        self.layout = whitening.layout
+        self.data = whitening.data
+        self.share = share
         self.pairs = Sensitivities(self.layout)
         bundles = zip(bundles_of(self.layout), networks, strict=True)
         self.flows = [_Flows(bundle, parameters, whitening, device) for bundle, parameters in bundles]
@@ -89,10 +87,8 @@ class FlowPart(Part):
         self, rows: Rows, rules: ColumnRules, latents: Floats, steps: Floats, threads: int
     ) -> tuple[Perturbation, Floats]:
         layout, pairs, draws = self.layout, self.pairs, steps.shape[2]
-        shifts, squares = (
-            np.empty((len(rows), len(pairs.latent), draws)),
-            np.empty((len(rows), len(pairs.latent))),
-        )
+        shifts = np.empty((len(rows), len(pairs.latent), draws))
+        squares = np.empty((len(rows), len(pairs.latent)))
         block_of_pair = layout.block_of[pairs.latent]
         for flows in self.flows:
             change, slopes = self._counterfactuals(flows, latents, steps, threads)
@@ -106,10 +102,8 @@ class FlowPart(Part):
                 slice(None),
                 pairs.coordinate[here] - first,
             )
-            shifts[:, here], squares[:, here] = (
-                change[places].transpose(1, 0, 2),
-                np.square(slopes[places]).mean(axis=2).T,
-            )
+            shifts[:, here] = change[places].transpose(1, 0, 2)
+            squares[:, here] = np.square(slopes[places]).mean(axis=2).T
 
         # A discrete column has no derivative, so the variance of its decoded curve stands in.
         discrete = rules.discrete[layout.columns[layout.latent_of[pairs.coordinate]]]
