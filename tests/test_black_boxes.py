@@ -1,6 +1,8 @@
 """Models that are called: on which rows, from which threads, and in which processes."""
 
+import multiprocessing
 import os
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -123,6 +125,21 @@ def test_tasks_go_to_workers_unless_they_cannot_be_sent(shared, stays):
     tasks, processes = zip(*spread_tasks(where, shared, range(5), 2, 1.0), strict=True)
     assert tasks == tuple(range(5))
     assert (os.getpid() in processes) == stays
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forking is safe only on Linux")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.usefixtures("eager_workers")
+def test_a_forked_child_leaves_its_parents_workers_alone():
+    def run():
+        assert [task for task, _ in spread_tasks(where, None, range(3), 2, 1.0)] == [0, 1, 2]
+
+    run()
+    child = multiprocessing.get_context("fork").Process(target=run)
+    child.start()
+    child.join(30)
+    child.kill()
+    assert child.exitcode == 0
 
 
 def test_quick_tasks_start_no_workers():

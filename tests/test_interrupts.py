@@ -1,7 +1,6 @@
 """Ctrl-C stops every phase, and leaves nothing changed. benchmarks/interrupts.py measures how soon."""
 
 import itertools
-import signal
 import sys
 import threading
 import time
@@ -94,19 +93,6 @@ KERNELS = {
 }
 
 
-@pytest.fixture
-def ctrl_c():
-    """Presses it shortly after being called. The timer's thread also shows that the GIL is released."""
-    before = signal.signal(
-        signal.SIGINT, signal.default_int_handler
-    )  # a background job starts with it ignored
-    timer = threading.Timer(0.2, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
-    yield timer.start
-    timer.cancel()
-    signal.signal(signal.SIGINT, before)
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="a signal cannot be sent to a thread")
 @pytest.mark.parametrize("name", KERNELS)
 def test_ctrl_c_stops_a_long_kernel(rng, ctrl_c, name):
     (kernel, *arguments), finished = KERNELS[name](rng), []
@@ -117,7 +103,6 @@ def test_ctrl_c_stops_a_long_kernel(rng, ctrl_c, name):
     assert not finished
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="a signal cannot be sent to a thread")
 def test_ctrl_c_cancels_the_pieces_that_threads_have_not_begun(ctrl_c):
     begun, before = [], threading.active_count()
     ctrl_c()

@@ -1,8 +1,6 @@
 """Entropic transport, against closed forms, POT and the conditions that define its solution."""
 
-import _thread
 import pickle
-import threading
 import time
 
 import numpy as np
@@ -190,16 +188,11 @@ def test_failure_to_converge_warns_and_reports_the_true_error(options, remedy):
     assert record.marginal_error == pytest.approx(distance(coupling.plan.sum(axis=0), 1 / 80), abs=1e-10)
 
 
-def test_ctrl_c_stops_a_long_solve():
-    points = cloud(20_000, 20_000)
-    timer = threading.Timer(0.1, _thread.interrupt_main)
-    start = time.monotonic()
-    timer.start()
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            sinkhorn(points, epsilon=0.02, n_jobs=2)
-    finally:
-        timer.cancel()
+def test_ctrl_c_stops_a_long_solve(ctrl_c):
+    points, start = cloud(20_000, 20_000), time.monotonic()
+    ctrl_c()
+    with pytest.raises(KeyboardInterrupt):
+        sinkhorn(points, epsilon=0.02, n_jobs=2)
     assert time.monotonic() - start < 5
 
 

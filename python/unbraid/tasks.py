@@ -1,6 +1,7 @@
 """Runs tasks that share one large object: here, on worker processes, or on joblib's dask cluster."""
 
 import contextlib
+import os
 import pickle
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -16,6 +17,7 @@ Work = Callable[[Any, Any, int], Output]
 
 # In seconds: starting joblib's workers, sending them a task, and how long they can be relied on to wait for more.
 _START_UP, _DISPATCH, _IDLE = 3.0, 0.01, 240.0
+_FIRST_PROCESS = os.getpid()
 _recent_work, _last_job = 0.0, 0.0
 
 
@@ -34,7 +36,8 @@ def spread_tasks(
         yield from _on_cluster(client, work, shared, tasks)
         return
     done = 0
-    if workers > 1 and _workers_pay(seconds_each, len(tasks)):
+    # A forked child would wait for ever on its parent's workers.
+    if workers > 1 and os.getpid() == _FIRST_PROCESS and _workers_pay(seconds_each, len(tasks)):
         from sklearn.utils.parallel import Parallel, delayed  # they pass on its settings
 
         # What cannot be sent to a worker, or kills one, is run here.
