@@ -33,7 +33,11 @@ python_half <- function() {
   }
   if (!reticulate::py_available()) {
     python <- find_python() %||% fail_setup(Sys.getenv("RETICULATE_PYTHON"))
-    if (!nzchar(Sys.getenv("RETICULATE_PYTHON"))) reticulate::use_python(python, required = TRUE)
+    # Unlike use_python(), this stops reticulate from taking a folder with a pyproject.toml for a Poetry project.
+    if (!nzchar(Sys.getenv("RETICULATE_PYTHON"))) {
+      Sys.setenv(RETICULATE_PYTHON = python)
+      on.exit(Sys.unsetenv("RETICULATE_PYTHON"))
+    }
   } else if (!reticulate::py_module_available("unbraid")) {
     fail_setup(reticulate::py_config()$python)
   }

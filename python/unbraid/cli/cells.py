@@ -144,7 +144,7 @@ class _Reader:
     def _plain_text(self, cells: np.ndarray) -> _Column | None:
         texts = pa.array(cells, pa.large_string())
         gaps = pc.is_in(texts, pa.array(_USUAL_GAPS)).to_numpy(zero_copy_only=False)
-        present, values = texts.filter(~gaps), np.full(len(cells), np.nan)
+        present, values = texts.filter(pa.array(~gaps)), np.full(len(cells), np.nan)
         if not pc.all(pc.match_substring_regex(present, _PLAIN)).as_py():
             return None
         column = _Column(readings=dict.fromkeys(_MARKS, values))
