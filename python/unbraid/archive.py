@@ -2,12 +2,16 @@
 
 import json
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 
 from unbraid.atomic import PathLike, replacing
+from unbraid.checked import Arrays
+
+Loaded = TypeVar("Loaded")
 
 _HEADER = "unbraid"
 
@@ -46,6 +50,17 @@ def read_archive(
         # Damaged bytes surface as a dozen kinds of error from zipfile, its codecs, NumPy and json.
         except Exception as error:
             raise ValueError(f"{path} is truncated or damaged ({type(error).__name__}: {error})") from error
+
+
+def load_archive(
+    path: PathLike, kind: str, newest_version: int, build: Callable[[dict[str, Any], Arrays], Loaded]
+) -> Loaded:
+    """What `build` makes of the meta and arrays. Its ValueError means that they do not fit together."""
+    _, meta, arrays = read_archive(path, kind, newest_version)
+    try:
+        return build(meta, Arrays(arrays))
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged: {error}") from error
 
 
 class _Refused(Exception):

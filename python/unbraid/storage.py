@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from unbraid.archive import read_archive, write_archive
+from unbraid.archive import load_archive, write_archive
 from unbraid.atomic import PathLike
 from unbraid.checked import Arrays, entry, texts
 from unbraid.diagnostics import Diagnostics
@@ -83,11 +83,7 @@ def load(path: PathLike) -> Result:
     ValueError
         If the file is damaged, is not a saved result, or comes from a release with a newer format.
     """
-    _, meta, arrays = read_archive(path, "result", FORMAT_VERSION)
-    try:
-        return _result(meta, Arrays(arrays))
-    except ValueError as error:
-        raise ValueError(f"{path} is damaged: {error}") from error
+    return load_archive(path, "result", FORMAT_VERSION, _result)
 
 
 def _plain(record: Any, fields: dict[str, tuple[type, ...]]) -> dict[str, Any]:

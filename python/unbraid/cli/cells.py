@@ -22,6 +22,7 @@ _MISSING = frozenset(
 # Among labels, these can be real answers.
 _MISSING_AMONG_NUMBERS = frozenset({"none", "missing", "-", "--", "\u2013", "\u2014"})
 _USUAL_GAPS = ("", "NA", "N/A", "NaN")
+_TYPED_NUMBERS = ("floating", "integer", "mixed-integer-float")
 _BOOLEANS = frozenset({"true", "false"})
 _AS_ASCII = str.maketrans("\u2212\uff0d\uff0e\uff0c", "--.,")  # the minus sign, and full-width marks
 _PLAIN = r"^[-+0-9.,eE]*$"
@@ -131,11 +132,7 @@ class _Reader:
             return self._plain_text(cells)
         gaps = pd.Series(cells, dtype=object).isin(_USUAL_GAPS).to_numpy()
         values = np.full(len(cells), np.nan)
-        if pd.api.types.infer_dtype(cells[~gaps], skipna=False) not in (
-            "floating",
-            "integer",
-            "mixed-integer-float",
-        ):
+        if pd.api.types.infer_dtype(cells[~gaps], skipna=False) not in _TYPED_NUMBERS:
             return None
         values[~gaps] = cells[~gaps]
         self.markers.update(filter(None, cells[gaps]))

@@ -161,8 +161,7 @@ class Estimator(Model):
             for name, value in fresh.get_params().items()
             if name.endswith("random_state") and value is None
         ]
-        if unseeded:
-            fresh.set_params(**dict.fromkeys(unseeded, seed))
+        fresh.set_params(**dict.fromkeys(unseeded, seed))
         is_booster = self.libraries & {"xgboost", "lightgbm"} or self.name.startswith("HistGradientBoosting")
         if is_booster and not self.steps and pipelines.text_columns(X):
             flags = [name for name in fresh.get_params() if name.endswith("enable_categorical")]

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from unbraid.archive import read_archive, write_archive
+from unbraid.archive import load_archive, write_archive
 from unbraid.arrays import Indices, starts_of
 from unbraid.atomic import PathLike
 from unbraid.checked import Arrays, counts, entry, texts
@@ -25,11 +25,7 @@ def save(fields: dict[str, Any], path: PathLike) -> None:
 
 
 def load(path: PathLike) -> dict[str, Any]:
-    _, meta, arrays = read_archive(path, _KIND, _VERSION)
-    try:
-        return _fields(meta, Arrays(arrays))
-    except ValueError as error:
-        raise ValueError(f"{path} is damaged: {error}") from error
+    return load_archive(path, _KIND, _VERSION, _fields)
 
 
 def _fields(meta: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
