@@ -82,3 +82,10 @@ test_that("a result is plain data that works in a new R process", {
   expect_identical(printed, character())
   expect_equal(readRDS(file), list(confint(result), confint(result, level = 0.9, simultaneous = TRUE)))
 })
+
+test_that("a result saved by 0.2.0 still prints and gives its intervals", {
+  saved <- readRDS(test_path("fixtures", "result-0.2.0.rds"))
+  expect_output(print(saved), "Feature importance for lm")
+  expect_output(print(summary(saved)), "1 of 3 are above 0")
+  expect_equal(unname(confint(saved, level = 0.9)["a", ]), c(0.31283126868, 0.76495821988), tolerance = 1e-9)
+})
