@@ -12,7 +12,7 @@ find_package(pybind11 CONFIG REQUIRED)
 find_package(Eigen3 CONFIG REQUIRED PATH_SUFFIXES cmeel.prefix/share/eigen3/cmake)
 find_package(Threads REQUIRED)
 
-file(GLOB UNBRAID_SOURCES CONFIGURE_DEPENDS cpp/*.cpp cpp/bindings/*.cpp)
+file(GLOB UNBRAID_SOURCES CONFIGURE_DEPENDS cpp/*/*.cpp)
 
 # One whole module for each instruction set: mixing flags in one binary lets the linker pick an inline
 # function that an older processor cannot run.

@@ -1,7 +1,7 @@
 # Every target sets up what it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-CPP := $(wildcard cpp/*.?pp cpp/bindings/*.?pp)
+CPP := $(wildcard cpp/*/*.?pp)
 # Unpinned, torch resolves to a CUDA build of several GB.
 TORCH ?= torch==2.13.0
 EXTRAS := flow,dask,test,lint$(shell command -v R >/dev/null && echo ,r)
@@ -24,7 +24,7 @@ lint: .venv/tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/clang-format --dry-run --Werror cpp/*.?pp cpp/bindings/*.?pp
+	$(BIN)/clang-format --dry-run --Werror $(CPP)
 
 bench: .venv/peers
 	$(BIN)/python benchmarks/speed.py

@@ -25,7 +25,7 @@ from sklearn.svm import SVR
 import unbraid
 from common import best_time, print_header, print_row
 from peers import PEERS, peer_scores
-from unbraid.choices import EXPLAINERS, MAPS
+from unbraid.explainers.choices import EXPLAINERS, MAPS
 
 HERE = Path(__file__).parent
 SIZES = {"tiny": (100, 6), "usual": (800, 24), "ten times": (8000, 24)}

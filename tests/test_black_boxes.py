@@ -26,8 +26,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from helpers import Recorder, correlated, explain
 from unbraid import LOCOExplainer, PermutationExplainer
 from unbraid._core import core
+from unbraid._utils.tasks import spread_tasks
 from unbraid.models import adapt
-from unbraid.tasks import spread_tasks
 
 X = correlated(np.random.default_rng(0), 120, 4)
 Y = X[:, 0] + np.sin(X[:, 1])
@@ -100,7 +100,7 @@ def test_threads_change_neither_the_result_nor_the_libraries_settings():
 
 @pytest.fixture
 def eager_workers(monkeypatch):
-    monkeypatch.setattr("unbraid.tasks._workers_pay", lambda *_: True)
+    monkeypatch.setattr("unbraid._utils.tasks._workers_pay", lambda *_: True)
 
 
 @pytest.mark.usefixtures("eager_workers")

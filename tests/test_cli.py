@@ -8,12 +8,12 @@ import pytest
 from statsmodels.duration.hazard_regression import PHReg
 
 import unbraid
-from unbraid.choices import BASELINES, EXPLAINERS
 from unbraid.cli import learners, main
 from unbraid.cli.arguments import LOSS_TASKS
+from unbraid.data.outcomes import SURVIVAL
+from unbraid.explainers.choices import BASELINES, EXPLAINERS
 from unbraid.losses import LOSSES
-from unbraid.outcomes import SURVIVAL
-from unbraid.storage import load
+from unbraid.results.storage import load
 
 ROWS = 200
 OUTCOMES = ("amount", "grade", "count", "days", "died")
@@ -56,7 +56,7 @@ def run(trial, tmp_path, monkeypatch):
 @pytest.fixture
 def plain_report(monkeypatch):
     """Drawing is most of a small run's time, and has its own tests."""
-    monkeypatch.setattr("unbraid.report.render_page", lambda result, *_: result.summary())
+    monkeypatch.setattr("unbraid.report.pages.render_page", lambda result, *_: result.summary())
 
 
 def output():

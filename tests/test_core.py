@@ -19,9 +19,10 @@ from sklearn.ensemble import RandomForestRegressor
 
 from helpers import correlated, explain, fuzzing
 from unbraid._core import core, instruction_sets
-from unbraid.arrays import starts_of
+from unbraid._utils.arrays import starts_of
+from unbraid.data.rules import ColumnRules, Kind
+from unbraid.maps.perturbation import Form, Perturbation, Reach
 from unbraid.models.structure import Trees
-from unbraid.perturbation import ColumnRules, Form, Kind, Perturbation, Reach
 
 MODULES = [importlib.import_module(f"unbraid._core.{name}") for name in instruction_sets()]
 
@@ -164,14 +165,14 @@ def real_calls():
     spy = Spy()
     with pytest.MonkeyPatch.context() as patch:
         for name in (
-            "draws",
-            "objective",
-            "scoring",
+            "scoring.draws",
+            "scoring.objective",
+            "scoring.loop",
             "maps.base",
             "maps.gaussian",
             "maps.layout",
             "evaluators.predict",
-            "roots",
+            "_utils.roots",
         ):
             patch.setattr(f"unbraid.{name}.core", spy)
         explain(

@@ -10,8 +10,8 @@ from sklearn.linear_model import LinearRegression
 
 from helpers import correlated, explain
 from unbraid._core import core
+from unbraid._utils.roots import symmetric_roots
 from unbraid.datasets import genizi, linear_blocks
-from unbraid.roots import symmetric_roots
 
 
 @pytest.mark.parametrize("method", ["cpi", "scpi"])

@@ -9,8 +9,8 @@ from statsmodels.stats.multitest import multipletests, multitest_methods_names
 
 from helpers import explain
 from unbraid.datasets import linear_blocks
-from unbraid.inference import Reference, interval_table
-from unbraid.variance import Terms, error_rows
+from unbraid.inference.intervals import Reference, interval_table
+from unbraid.inference.variance import Terms, error_rows
 
 STUDY = linear_blocks(300, 10, random_state=0)
 RESULT = explain(lambda X: STUDY.model(X) + 0.2 * X[:, 9], STUDY.X, STUDY.y)

@@ -17,12 +17,12 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import unbraid
 from unbraid._core import core
+from unbraid._utils.threads import on_threads
+from unbraid.data.table import read_table
 from unbraid.datasets import curved_pairs
 from unbraid.evaluators import choose_evaluator, predict_cells
+from unbraid.maps.perturbation import Form, Perturbation, Reach
 from unbraid.models import adapt
-from unbraid.perturbation import Form, Perturbation, Reach
-from unbraid.tables import read_table
-from unbraid.threads import on_threads
 
 STUDY = curved_pairs(300, 2, random_state=0)
 FOREST = RandomForestRegressor(3)

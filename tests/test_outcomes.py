@@ -15,9 +15,9 @@ from statsmodels.duration.survfunc import SurvfuncRight
 
 from helpers import Recorder, correlated, explain
 from unbraid import OTExplainer
+from unbraid.data.outcomes import as_survival
 from unbraid.losses import Huber, Pinball, SurvivalBrier
-from unbraid.outcomes import as_survival
-from unbraid.survival import baseline_hazards, censoring_weights
+from unbraid.scoring.survival import baseline_hazards, censoring_weights
 
 
 def flipping_scores(metric, model, X, y):

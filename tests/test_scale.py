@@ -58,9 +58,9 @@ def test_a_coupling_works_on_top_of_the_wide_map(rng):
 
 
 def test_memory_beyond_the_row_scores_does_not_grow_with_the_rows(rng, monkeypatch):
-    monkeypatch.setattr("unbraid.study.map_row_limit", lambda columns: 2000)
-    monkeypatch.setattr("unbraid.tables.table._BLOCK_CELLS", 1 << 16)
-    monkeypatch.setattr("unbraid.variance._CHUNK_NUMBERS", 1 << 16)
+    monkeypatch.setattr("unbraid.scoring.study.map_row_limit", lambda columns: 2000)
+    monkeypatch.setattr("unbraid.data.table._BLOCK_CELLS", 1 << 16)
+    monkeypatch.setattr("unbraid.inference.variance._CHUNK_NUMBERS", 1 << 16)
     X, peaks = rng.standard_normal((60_000, 40), dtype=np.float32), []
     for rows in (20_000, 60_000):
         tracemalloc.start()
@@ -118,7 +118,7 @@ def test_a_lost_worker_changes_nothing(client, tmp_path):
 def test_large_matrices_take_other_routes_to_the_same_answer(rng, monkeypatch):
     X = correlated(rng, 400, 150)[:, [*range(150), 0]]  # a copy makes them singular
     small = explain(lambda rows: rows[:, :5].sum(axis=1), X, structure="dense")
-    monkeypatch.setattr("unbraid.roots._LARGE", 100)
+    monkeypatch.setattr("unbraid._utils.roots._LARGE", 100)
     large = explain(lambda rows: rows[:, :5].sum(axis=1), X, structure="dense")
     np.testing.assert_allclose(large.phi_X, small.phi_X, rtol=1e-6)
     np.testing.assert_allclose(large.cov(), small.cov(), rtol=0, atol=1e-6 * small.se_X.max() ** 2)

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 import unbraid
 from helpers import fuzzing
-from unbraid import storage
-from unbraid.archive import read_archive, write_archive
-from unbraid.storage import load
+from unbraid._utils.archive import read_archive, write_archive
+from unbraid.results import storage
+from unbraid.results.storage import load
 
 FIXTURE = Path(__file__).parent / "fixtures" / "result-v1.npz"
 

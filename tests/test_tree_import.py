@@ -12,10 +12,10 @@ from numpy.testing import assert_allclose
 from sklearn import ensemble
 
 from helpers import fuzzing
+from unbraid.data.table import read_table
 from unbraid.evaluators import PredictEvaluator, choose_evaluator, predict_cells
+from unbraid.maps.perturbation import Form, Perturbation, Reach
 from unbraid.models import adapt
-from unbraid.perturbation import Form, Perturbation, Reach
-from unbraid.tables import read_table
 
 SHAPES = [
     lambda x: x,

@@ -16,9 +16,9 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, S
 
 from helpers import assert_native, clinic, correlated, explain
 from unbraid import OTExplainer
+from unbraid.data.table import read_table
 from unbraid.evaluators import choose_evaluator, predict_cells
 from unbraid.models import adapt
-from unbraid.tables import read_table
 
 SMALL = {"n_estimators": 8, "random_state": 0}
 LIGHT = {**SMALL, "verbose": -1, "min_child_samples": 3, "n_jobs": 1}

@@ -4,7 +4,7 @@
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 
-#include "parallel.hpp"
+#include "common/parallel.hpp"
 
 namespace unbraid::bindings {
 

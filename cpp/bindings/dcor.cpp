@@ -1,6 +1,6 @@
-#include "dcor.hpp"
+#include "maps/dcor.hpp"
 
-#include "convert.hpp"
+#include "bindings/convert.hpp"
 
 namespace unbraid::bindings {
 namespace {

@@ -1,7 +1,7 @@
-#include "attribute.hpp"
-#include "convert.hpp"
-#include "linear.hpp"
-#include "trees.hpp"
+#include "bindings/convert.hpp"
+#include "evaluators/linear.hpp"
+#include "evaluators/trees.hpp"
+#include "maps/attribute.hpp"
 
 namespace unbraid::bindings {
 namespace {

@@ -1,6 +1,6 @@
-#include "gaussian.hpp"
+#include "maps/gaussian.hpp"
 
-#include "convert.hpp"
+#include "bindings/convert.hpp"
 
 namespace unbraid::bindings {
 namespace {

@@ -1,4 +1,4 @@
-#include "convert.hpp"
+#include "bindings/convert.hpp"
 
 #ifdef _M_X64
 #include <intrin.h>

@@ -1,7 +1,7 @@
-#include "convert.hpp"
-#include "losses.hpp"
-#include "reduce.hpp"
-#include "resample.hpp"
+#include "bindings/convert.hpp"
+#include "scoring/losses.hpp"
+#include "scoring/reduce.hpp"
+#include "scoring/resample.hpp"
 
 namespace unbraid::bindings {
 namespace {

@@ -1,12 +1,12 @@
-#include "sinkhorn.hpp"
+#include "transport/sinkhorn.hpp"
 
 #include <pybind11/stl.h>
 
 #include <memory>
 #include <optional>
 
-#include "convert.hpp"
-#include "gibbs_draw.hpp"
+#include "bindings/convert.hpp"
+#include "transport/gibbs_draw.hpp"
 
 namespace unbraid::bindings {
 namespace {

@@ -4,7 +4,6 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from unbraid.comparison import compare as compare
     from unbraid.explainers.conditional import ConditionalExplainer as ConditionalExplainer
     from unbraid.explainers.conditional import PermutationExplainer as PermutationExplainer
     from unbraid.explainers.entropic import EOTExplainer as EOTExplainer
@@ -12,8 +11,9 @@ if TYPE_CHECKING:
     from unbraid.explainers.gaussian import OTExplainer as OTExplainer
     from unbraid.explainers.loco import LOCOExplainer as LOCOExplainer
     from unbraid.maps.flow.fitted import FlowMap as FlowMap
-    from unbraid.result import Result as Result
-    from unbraid.storage import load as load
+    from unbraid.results.comparison import compare as compare
+    from unbraid.results.result import Result as Result
+    from unbraid.results.storage import load as load
     from unbraid.transport import PointCloud as PointCloud
     from unbraid.transport import sinkhorn as sinkhorn
 
@@ -28,9 +28,9 @@ _HOMES = {
     "PermutationExplainer": "explainers.conditional",
     "LOCOExplainer": "explainers.loco",
     "FlowMap": "maps.flow.fitted",
-    "compare": "comparison",
-    "Result": "result",
-    "load": "storage",
+    "compare": "results.comparison",
+    "Result": "results.result",
+    "load": "results.storage",
     "sinkhorn": "transport",
     "PointCloud": "transport",
 }

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from unbraid.arrays import Floats, Indices
-from unbraid.options import whole_number
+from unbraid._utils.arrays import Floats, Indices
+from unbraid._utils.validation import whole_number
 
 __all__ = ["Simulation", "block_correlation", "curved_pairs", "genizi", "linear_blocks", "paper_design"]
 

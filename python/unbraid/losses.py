@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from unbraid.options import number_between, one_of
+from unbraid._utils.validation import number_between, one_of
 
 __all__ = ["Huber", "LogLoss", "Pinball", "SurvivalBrier"]
 
 
 class Kernel(IntEnum):
-    """Mirrors `Loss` in cpp/losses.hpp."""
+    """Mirrors `Loss` in cpp/scoring/losses.hpp."""
 
     SQUARED = 0
     ABSOLUTE = 1

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 
 from unbraid._core import core, thread_count
-from unbraid.arrays import Floats
-from unbraid.options import number_between, whole_number
+from unbraid._utils.arrays import Floats
+from unbraid._utils.validation import number_between, whole_number
 
 # Holds the dense kernel of about 8,000 x 8,000 points.
 _CACHE_BYTES = 256 * 2**20

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from unbraid import __version__
-from unbraid.choices import BASELINES, MAPS
+from unbraid.explainers.choices import BASELINES, MAPS
 
 LOSS_TASKS = {
     "squared_error": "regression",

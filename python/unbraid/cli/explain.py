@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 import unbraid
-from unbraid.choices import EXPLAINERS
 from unbraid.cli import outputs
 from unbraid.cli.problem import Problem, read_problem
-from unbraid.result import Result
+from unbraid.explainers.choices import EXPLAINERS
+from unbraid.results.result import Result
 
 
 def explain(options: Namespace) -> None:

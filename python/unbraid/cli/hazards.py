@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from unbraid.arrays import Floats
+from unbraid._utils.arrays import Floats
 from unbraid.models import Model
 from unbraid.models.structure import Structure
-from unbraid.survival import baseline_hazards
+from unbraid.scoring.survival import baseline_hazards
 
 
 class RelativeHazard(Model):

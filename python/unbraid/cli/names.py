@@ -5,7 +5,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
-from unbraid.wording import printable
+from unbraid.results.wording import printable
 
 
 def tidy(text: object) -> str:

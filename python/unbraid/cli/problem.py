@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unbraid.arrays import all_whole
+from unbraid._utils.arrays import all_whole
 from unbraid.cli.cells import CellRules, read_cells
 from unbraid.cli.names import Names, listed, tidy
 from unbraid.cli.reading import Source, read_raw
 from unbraid.cli.screening import refuse_totals, screen
 from unbraid.cli.targets import Target, read_target
-from unbraid.tables.table import FEWEST_ROWS
+from unbraid.data.table import FEWEST_ROWS
 
 _ROLES = ("target", "event", "weights", "clusters")
 _LISTS = ("drop", "keep", "categorical", "adjust")

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unbraid.arrays import all_whole
+from unbraid._utils.arrays import all_whole
 from unbraid.cli.names import listed
-from unbraid.tables.columns import FEW_VALUES, MOST_LEVELS
+from unbraid.data.columns import FEW_VALUES, MOST_LEVELS
 
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|identifier)|id[\W_].*|index|#|no\.|nr\.?|row[\W_]?(id|no|num|number|names?)?"

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unbraid.arrays import all_whole
+from unbraid._utils.arrays import all_whole
 from unbraid.cli.arguments import LOSS_TASKS
 from unbraid.cli.names import listed
-from unbraid.outcomes import SURVIVAL
+from unbraid.data.outcomes import SURVIVAL
 
 MOST_CLASSES = 50
 _MOST_NUMBERED_CLASSES = 10

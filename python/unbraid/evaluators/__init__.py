@@ -5,15 +5,16 @@ import warnings
 
 import numpy as np
 
-from unbraid.arrays import Floats
+from unbraid._utils.arrays import Floats
+from unbraid.data.rules import Kind
+from unbraid.data.table import Table
 from unbraid.evaluators.inputs import trace_inputs
 from unbraid.evaluators.linear import LinearEvaluator
 from unbraid.evaluators.predict import Evaluator, PredictEvaluator, predict_cells
 from unbraid.evaluators.trees import TreeEvaluator
+from unbraid.maps.perturbation import Perturbation
 from unbraid.models import Model
 from unbraid.models.structure import Coefficients, Unsupported
-from unbraid.perturbation import Kind, Perturbation
-from unbraid.tables import Table
 
 __all__ = ["Evaluator", "PredictEvaluator", "choose_evaluator", "predict_cells"]
 

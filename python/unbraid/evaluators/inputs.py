@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from unbraid.arrays import Floats, Indices
+from unbraid._utils.arrays import Floats, Indices
+from unbraid.data.rules import Kind
+from unbraid.data.table import Table
 from unbraid.models.structure import Unsupported
-from unbraid.perturbation import Kind
-from unbraid.tables import Table
 
 # Where continuous columns are tried, as shares of the observed range; the last two lie far outside it.
 _TRIAL_POINTS = np.array([0, 1, 0.13, 0.37, 0.61, 0.89, -2, 3])

@@ -3,15 +3,15 @@
 import numpy as np
 
 from unbraid._core import core
-from unbraid.arrays import Floats, ranges
+from unbraid._utils.arrays import Floats, ranges
+from unbraid.data.table import Table
 from unbraid.evaluators.inputs import Inputs
+from unbraid.maps.perturbation import Perturbation
 from unbraid.models.structure import Coefficients, Link, Unsupported
-from unbraid.perturbation import Perturbation
-from unbraid.tables import Table
 
 
 class LinearEvaluator:
-    """The model as one term for each column. cpp/linear.hpp describes the attributes."""
+    """The model as one term for each column. cpp/evaluators/linear.hpp describes the attributes."""
 
     name = "linear"
 

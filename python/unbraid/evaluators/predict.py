@@ -7,11 +7,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from unbraid._core import core
-from unbraid.arrays import Floats, runs
+from unbraid._utils.arrays import Floats, runs
+from unbraid._utils.threads import on_sklearn_threads
+from unbraid.data.table import Table
+from unbraid.maps.perturbation import Perturbation
 from unbraid.models import Model
-from unbraid.perturbation import Perturbation
-from unbraid.tables import Table
-from unbraid.threads import on_sklearn_threads
 
 _BATCH_CELLS = 1 << 21
 _FRAME_ROWS = 16384  # enough to repay the checks that each column of a frame goes through

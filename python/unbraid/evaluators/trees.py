@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from unbraid._core import core
-from unbraid.arrays import Flags, Floats, Indices, spaced
+from unbraid._utils.arrays import Flags, Floats, Indices, spaced
+from unbraid._utils.memory import map_row_limit
+from unbraid.data.rules import Kind
+from unbraid.data.table import Table
 from unbraid.evaluators.inputs import Inputs
-from unbraid.limits import map_row_limit
+from unbraid.maps.perturbation import Perturbation
 from unbraid.models.structure import Link, Trees, Unsupported
-from unbraid.perturbation import Kind, Perturbation
-from unbraid.tables import Table
 
 
 class TreeEvaluator:

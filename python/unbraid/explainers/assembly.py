@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from unbraid.diagnostics import MapCheck
-from unbraid.estimation import estimate
-from unbraid.fitting import FittedFold
 from unbraid.maps.base import FittedMap, Rows
-from unbraid.result import Result, Sample
-from unbraid.study import Study
-from unbraid.summary import Settings
-from unbraid.tally import Tally
+from unbraid.maps.diagnostics import MapCheck
+from unbraid.results.result import Result, Sample
+from unbraid.results.summary import Settings
+from unbraid.scoring.estimation import estimate
+from unbraid.scoring.fitting import FittedFold
+from unbraid.scoring.study import Study
+from unbraid.scoring.tally import Tally
 
 _SAMPLE_ROWS = 2000
 

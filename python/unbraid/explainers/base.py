@@ -9,26 +9,26 @@ from typing import Any, ClassVar
 import numpy as np
 
 from unbraid._core import thread_count
-from unbraid.arrays import Floats
-from unbraid.crossfit import check_cv, plan_folds
-from unbraid.draws import SAMPLING_METHODS, Pool
+from unbraid._utils.arrays import Floats
+from unbraid._utils.memory import keep_freed_memory
+from unbraid._utils.progress import tracked
+from unbraid._utils.tasks import run_tasks
+from unbraid._utils.validation import one_of, whole_number
+from unbraid.data.outcomes import read_outcome
+from unbraid.data.table import read_table
 from unbraid.evaluators.predict import BadPrediction
 from unbraid.explainers.assembly import assemble_result
-from unbraid.fitting import FittedFold, Fitter
-from unbraid.limits import keep_freed_memory
 from unbraid.losses import resolve_loss
 from unbraid.maps.base import FittedMap, MapData
 from unbraid.models import adapt
-from unbraid.objective import Objective
-from unbraid.options import one_of, whole_number
-from unbraid.outcomes import read_outcome
-from unbraid.progress import tracked
-from unbraid.result import Result
-from unbraid.scoring import Job, Resampling, Sampler, plan_batches, score_batch
-from unbraid.study import Study
-from unbraid.tables import read_table
-from unbraid.tally import Tally
-from unbraid.tasks import run_tasks
+from unbraid.results.result import Result
+from unbraid.scoring.draws import SAMPLING_METHODS, Pool
+from unbraid.scoring.fitting import FittedFold, Fitter
+from unbraid.scoring.folds import check_cv, plan_folds
+from unbraid.scoring.loop import Job, Resampling, Sampler, plan_batches, score_batch
+from unbraid.scoring.objective import Objective
+from unbraid.scoring.study import Study
+from unbraid.scoring.tally import Tally
 
 MOST_DRAWS = 100_000
 

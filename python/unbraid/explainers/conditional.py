@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from unbraid.arrays import Indices
+from unbraid._utils.arrays import Indices
 from unbraid.explainers.grouped import GroupedExplainer
 from unbraid.maps.base import Assignment, FittedMap, MapData
 from unbraid.maps.samplers import ConditionalPart, GroupPart, MarginalPart

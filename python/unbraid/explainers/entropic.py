@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from unbraid._utils.validation import number_between
 from unbraid.explainers.gaussian import OTExplainer
 from unbraid.maps.backbone import Backbone
 from unbraid.maps.base import FittedMap, MapData
 from unbraid.maps.coupling import CouplingPart, fits_a_coupling
 from unbraid.maps.learned import MEMBERS, curved_blocks, random_folds, with_members
-from unbraid.options import number_between
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

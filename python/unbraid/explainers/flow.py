@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from unbraid._core import thread_count
-from unbraid.arrays import Indices
+from unbraid._utils.arrays import Indices
+from unbraid._utils.validation import one_of, positions_of
+from unbraid.data.table import read_table
 from unbraid.explainers.gaussian import OTExplainer
 from unbraid.maps.backbone import Backbone
 from unbraid.maps.base import FittedMap, MapData
 from unbraid.maps.flow.fitted import FlowMap
 from unbraid.maps.learned import FEWEST_UNITS, curved_blocks
-from unbraid.options import one_of, positions_of
-from unbraid.study import Study
-from unbraid.tables import read_table
+from unbraid.scoring.study import Study
 
 _WIDEST_FOUND_BLOCK = 128
 

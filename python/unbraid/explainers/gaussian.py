@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from unbraid._utils.validation import one_of
 from unbraid.explainers.base import Explainer
 from unbraid.maps.backbone import STRUCTURES, Backbone
 from unbraid.maps.base import FittedMap, MapData
-from unbraid.options import one_of
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from unbraid.arrays import Indices
+from unbraid._utils.arrays import Indices
+from unbraid.data.groups import read_groups
 from unbraid.explainers.base import Explainer
-from unbraid.groups import read_groups
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -6,16 +6,17 @@ from typing import ClassVar
 
 import numpy as np
 
-from unbraid.arrays import Floats, Indices, generator, runs
+from unbraid._utils.arrays import Floats, Indices, generator, runs
+from unbraid._utils.progress import tracked
+from unbraid._utils.tasks import spread_tasks
+from unbraid.data.rules import ColumnRules
+from unbraid.data.table import Table
 from unbraid.evaluators import Evaluator, predict_cells
 from unbraid.explainers.grouped import GroupedExplainer
-from unbraid.fitting import FittedFold, Fitter
 from unbraid.maps.base import Assignment, FittedMap, MapData, Rows
+from unbraid.maps.perturbation import Perturbation
 from unbraid.maps.samplers import GroupPart
-from unbraid.perturbation import ColumnRules, Perturbation
-from unbraid.progress import tracked
-from unbraid.tables import Table
-from unbraid.tasks import spread_tasks
+from unbraid.scoring.fitting import FittedFold, Fitter
 
 
 class _LeftOut(GroupPart):

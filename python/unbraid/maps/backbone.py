@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unbraid.arrays import Floats, Indices
+from unbraid._utils.arrays import Floats, Indices
 from unbraid.maps.base import Assignment, MapData
 from unbraid.maps.dependence import connected_blocks, dependent_pairs
 from unbraid.maps.factors import FactorPart, count_factors

@@ -9,9 +9,10 @@ import numpy as np
 from scipy import special
 
 from unbraid._core import core
-from unbraid.arrays import Flags, Floats, Indices, ranges, seed_for
+from unbraid._utils.arrays import Flags, Floats, Indices, ranges, seed_for
+from unbraid.data.rules import ColumnRules
 from unbraid.maps.layout import Layout
-from unbraid.perturbation import ColumnRules, Perturbation, Reach
+from unbraid.maps.perturbation import Perturbation, Reach
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class MapData:
 
 @dataclass(frozen=True)
 class Slopes:
-    """How a batch's predictions and scores vary with each latent. cpp/reduce.hpp describes them."""
+    """How a batch's predictions and scores vary with each latent. cpp/scoring/reduce.hpp describes them."""
 
     gains: Floats
     levers: Floats

@@ -7,12 +7,13 @@ from scipy import special
 from scipy.spatial import distance
 
 from unbraid._core import core
-from unbraid.arrays import Floats, Indices, generator, spaced
+from unbraid._utils.arrays import Floats, Indices, generator, spaced
+from unbraid.data.rules import ColumnRules, Kind
 from unbraid.maps.base import MapData, Part, Rows
 from unbraid.maps.layout import Layout
 from unbraid.maps.learned import Sensitivities
+from unbraid.maps.perturbation import Form, Perturbation, shifted
 from unbraid.maps.standardise import Projection, Standardiser, moments, scaled
-from unbraid.perturbation import ColumnRules, Form, Kind, Perturbation, shifted
 from unbraid.transport import PointCloud, sinkhorn
 
 _MOST_DONORS = 2000

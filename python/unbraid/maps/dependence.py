@@ -8,7 +8,7 @@ from scipy import sparse, special
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse.csgraph import connected_components
 
-from unbraid.arrays import Floats, Indices, runs, spaced
+from unbraid._utils.arrays import Floats, Indices, runs, spaced
 from unbraid.maps.base import MapData
 from unbraid.maps.layout import Layout
 

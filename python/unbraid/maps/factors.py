@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from unbraid.arrays import Floats
+from unbraid._utils.arrays import Floats
+from unbraid.data.rules import ColumnRules
 from unbraid.maps.base import MapData, Part, Rows
+from unbraid.maps.perturbation import Form, Perturbation, Reach
 from unbraid.maps.standardise import Projection
-from unbraid.perturbation import ColumnRules, Form, Perturbation, Reach
 
 _MOST_FACTORS = 12
 

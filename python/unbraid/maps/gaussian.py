@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from unbraid._core import core
-from unbraid.arrays import Floats, Indices
+from unbraid._utils.arrays import Floats, Indices
+from unbraid._utils.roots import symmetric_roots
+from unbraid.data.rules import ColumnRules
 from unbraid.maps.base import MapData, Part, Rows, Slopes
 from unbraid.maps.layout import Layout
+from unbraid.maps.perturbation import Form, Perturbation
 from unbraid.maps.standardise import Projection, Standardiser
-from unbraid.perturbation import ColumnRules, Form, Perturbation
-from unbraid.roots import symmetric_roots
 
 
 class Moments(NamedTuple):

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from unbraid._core import core
-from unbraid.arrays import Floats, Indices, ranges, starts_of
-from unbraid.perturbation import ColumnRules, Kind, Reach
+from unbraid._utils.arrays import Floats, Indices, ranges, starts_of
+from unbraid.data.rules import ColumnRules, Kind
+from unbraid.maps.perturbation import Reach
 
 
 class Layout:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import sparse
 
-from unbraid.arrays import Floats, Indices, generator, ranges
+from unbraid._utils.arrays import Floats, Indices, generator, ranges
 from unbraid.maps.backbone import Backbone
 from unbraid.maps.base import Assignment, FittedMap, MapData, Part
 from unbraid.maps.dependence import connected_blocks, dependent_pairs

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from unbraid.arrays import Floats, Indices, starts_of
+from unbraid._utils.arrays import Floats, Indices, starts_of
+from unbraid.data.rules import ColumnRules, Kind
 from unbraid.maps.base import MapData, Part, Rows
 from unbraid.maps.layout import Layout
+from unbraid.maps.perturbation import Form, Perturbation, Reach
 from unbraid.maps.standardise import Standardiser, moments, scaled
-from unbraid.perturbation import ColumnRules, Form, Kind, Perturbation, Reach
 
 
 class GroupPart(Part):

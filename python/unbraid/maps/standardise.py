@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unbraid.arrays import Floats
+from unbraid._utils.arrays import Floats
 from unbraid.maps.base import MapData, Rows
 from unbraid.maps.layout import Layout, residual_projection
 

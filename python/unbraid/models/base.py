@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from unbraid.arrays import Floats
+from unbraid._utils.arrays import Floats
 from unbraid.models.structure import Structure, Unsupported
 
 # What a prediction is. "label" is a predicted class, as probabilities of 0 and 1; "risk" is a log hazard ratio.

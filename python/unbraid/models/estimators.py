@@ -9,11 +9,11 @@ from typing import Any
 import joblib
 import numpy as np
 
-from unbraid.arrays import Floats
+from unbraid._utils.arrays import Floats
+from unbraid._utils.threads import single_threaded
 from unbraid.models import lightgbm, pipelines, sklearn, xgboost
 from unbraid.models.base import CACHED_ROWS, Function, Model, Task, library_of
 from unbraid.models.structure import Structure, Unsupported
-from unbraid.threads import single_threaded
 
 _READERS: dict[str, Callable[[Any], Structure]] = {
     "xgboost": xgboost.read,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from unbraid.arrays import Floats
+from unbraid._utils.arrays import Floats
 from unbraid.models.structure import Coefficients, Link, Structure, Trees, Unsupported, class_link, identity
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from unbraid.arrays import Floats
+from unbraid._utils.arrays import Floats
 from unbraid.models.base import Model, library_of
 from unbraid.models.structure import Coefficients, Link, Structure, identity
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from unbraid.arrays import Flags, Floats, Indices, starts_of
+from unbraid._utils.arrays import Flags, Floats, Indices, starts_of
 
 Link = Callable[[Floats], Floats]  # from margins to predictions; outputs lie along axis 1
 
@@ -36,7 +36,7 @@ class Coefficients:
 
 @dataclass(frozen=True)
 class Trees:
-    """All trees' nodes in one list. cpp/forest.hpp describes the fields."""
+    """All trees' nodes in one list. cpp/evaluators/forest.hpp describes the fields."""
 
     column: Indices
     threshold: Floats

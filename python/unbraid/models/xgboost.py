@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from unbraid.arrays import starts_of
+from unbraid._utils.arrays import starts_of
 from unbraid.models.base import Task
 from unbraid.models.structure import Link, Structure, Trees, Unsupported, identity, softmax
 

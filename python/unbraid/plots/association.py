@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import contingency
 
-from unbraid.arrays import Flags, Floats
+from unbraid._utils.arrays import Flags, Floats
 
 
 def associations(values: Floats, unordered: Flags) -> Floats:

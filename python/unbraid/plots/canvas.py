@@ -8,10 +8,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from unbraid.arrays import Floats, Indices
-from unbraid.options import positions_of, whole_number
-from unbraid.result import Result
-from unbraid.wording import describe_loss, printable
+from unbraid._utils.arrays import Floats, Indices
+from unbraid._utils.validation import positions_of, whole_number
+from unbraid.results.result import Result
+from unbraid.results.wording import describe_loss, printable
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#8a8a8a"

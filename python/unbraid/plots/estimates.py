@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from unbraid.arrays import Floats
-from unbraid.options import whole_number
+from unbraid._utils.arrays import Floats
+from unbraid._utils.validation import whole_number
 from unbraid.plots.canvas import (
     BLUE,
     GREY,
@@ -21,8 +21,8 @@ from unbraid.plots.canvas import (
     set_title,
     short_labels,
 )
-from unbraid.result import Result
-from unbraid.wording import describe_test
+from unbraid.results.result import Result
+from unbraid.results.wording import describe_test
 
 _MARKERS = "osD^vP*"
 _NEEDED = ("score", "ci_lower", "ci_upper", "reject_null")

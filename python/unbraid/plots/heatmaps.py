@@ -10,10 +10,10 @@ from matplotlib.patches import Rectangle
 from scipy.cluster import hierarchy
 from scipy.spatial import distance
 
-from unbraid.arrays import Floats, Indices
+from unbraid._utils.arrays import Floats, Indices
 from unbraid.plots.association import associations
 from unbraid.plots.canvas import LITERAL, axes_for, choose, largest, set_title, short_labels
-from unbraid.result import Result
+from unbraid.results.result import Result
 
 _DCOR_CUTS = (0.10, 0.25)
 

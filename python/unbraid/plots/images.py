@@ -17,7 +17,7 @@ from unbraid.plots.canvas import OwnFigure, largest
 from unbraid.plots.estimates import plot_importance
 from unbraid.plots.heatmaps import plot_correlation, plot_diagnostics, plot_weights
 from unbraid.plots.rows import plot_beeswarm, plot_dependence
-from unbraid.result import Result
+from unbraid.results.result import Result
 
 # Text stays text, so the browser can show scripts that Matplotlib's fonts lack. The salt makes pages repeat.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "unbraid"}

@@ -8,8 +8,8 @@ from matplotlib import cm, colors, ticker
 from matplotlib.axes import Axes
 from scipy import stats
 
-from unbraid.arrays import Floats
-from unbraid.options import one_of, positions_of, whole_number
+from unbraid._utils.arrays import Floats
+from unbraid._utils.validation import one_of, positions_of, whole_number
 from unbraid.plots.canvas import (
     BLUE,
     LITERAL,
@@ -24,7 +24,7 @@ from unbraid.plots.canvas import (
     set_title,
     short_labels,
 )
-from unbraid.result import Result
+from unbraid.results.result import Result
 
 _SWARM_BINS = 70
 _TREND_BINS = 12

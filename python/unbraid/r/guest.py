@@ -11,7 +11,7 @@ import pandas as pd
 
 import unbraid
 from unbraid import losses
-from unbraid.choices import EXPLAINERS
+from unbraid.explainers.choices import EXPLAINERS
 from unbraid.r import wire
 from unbraid.r.blas import import_torch_apart
 from unbraid.r.interrupts import raising_keyboard_interrupt

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from unbraid.arrays import Floats
+from unbraid._utils.arrays import Floats
 from unbraid.models.base import Model
 from unbraid.models.structure import Coefficients, Structure, Unsupported, identity, softmax
 from unbraid.r import ranger, wire

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from unbraid.diagnostics import Diagnostics
-from unbraid.inference import Estimates
+from unbraid.inference.intervals import Estimates
+from unbraid.maps.diagnostics import Diagnostics
 from unbraid.r import host
 from unbraid.r.wire import Attributed, plain, strings
 from unbraid.r.wording import in_r_terms
-from unbraid.result import Result, Sample
-from unbraid.summary import Settings
+from unbraid.results.result import Result, Sample
+from unbraid.results.summary import Settings
 
 _MOST_DENSE_WEIGHTS = 2000
 

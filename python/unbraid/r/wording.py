@@ -2,7 +2,7 @@
 
 import re
 
-from unbraid.choices import BASELINES, MAPS
+from unbraid.explainers.choices import BASELINES, MAPS
 
 _REWORDINGS = {
     **{rf"\b{explainer}\b": f'dfi(map = "{name}")' for name, explainer in MAPS.items()},

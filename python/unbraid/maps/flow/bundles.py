@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from unbraid.arrays import Floats, Indices
+from unbraid._utils.arrays import Floats, Indices
 from unbraid.maps.layout import Layout
 
 _WIDTH_CLASSES = (2, 3, 5, 8, 12, 18, 27, 40, 60)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from unbraid.arrays import Indices, row_hashes, seed_for
-from unbraid.atomic import PathLike
+from unbraid._utils.arrays import Indices, row_hashes, seed_for
+from unbraid._utils.atomic import PathLike
 from unbraid.maps.backbone import Backbone
 from unbraid.maps.base import FittedMap, MapData
 from unbraid.maps.flow import storage

@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid.arrays import Floats, runs, seed_for
+from unbraid._utils.arrays import Floats, runs, seed_for
+from unbraid.data.rules import ColumnRules
 from unbraid.maps.base import Part, Rows
 from unbraid.maps.flow.bundles import Bundle, bundles_of
 from unbraid.maps.flow.field import Field
@@ -12,7 +13,7 @@ from unbraid.maps.flow.solver import integrate, steps_needed
 from unbraid.maps.flow.threads import on_torch_threads
 from unbraid.maps.gaussian import GaussianPart
 from unbraid.maps.learned import Sensitivities
-from unbraid.perturbation import ColumnRules, Form, Perturbation
+from unbraid.maps.perturbation import Form, Perturbation
 
 
 class _Flows:

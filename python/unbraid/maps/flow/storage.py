@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from unbraid.archive import load_archive, write_archive
-from unbraid.arrays import Indices, starts_of
-from unbraid.atomic import PathLike
-from unbraid.checked import Arrays, counts, entry, texts
+from unbraid._utils.archive import load_archive, write_archive
+from unbraid._utils.arrays import Indices, starts_of
+from unbraid._utils.atomic import PathLike
+from unbraid._utils.checked import Arrays, counts, entry, texts
 from unbraid.maps.flow.bundles import bundled
 from unbraid.maps.gaussian import Moments
 from unbraid.maps.learned import MEMBERS

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from unbraid.threads import Output, Piece, on_threads
+from unbraid._utils.threads import Output, Piece, on_threads
 
 
 def on_torch_threads(work: Callable[[Piece], Output], pieces: Sequence[Piece], threads: int) -> list[Output]:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from unbraid.arrays import runs, seed_for
+from unbraid._utils.arrays import runs, seed_for
 from unbraid.maps.flow.field import Field, initial_parameters
 from unbraid.maps.flow.threads import on_torch_threads
 

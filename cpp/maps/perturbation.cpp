@@ -1,0 +1,175 @@
+#include "maps/perturbation.hpp"
+
+#include <cmath>
+#include <cstring>
+
+namespace unbraid {
+
+void ColumnRules::check() const {
+  require(lower.size() == columns() && upper.size() == columns() && level_starts.size() == columns() + 1 &&
+              is_partition(level_starts, levels.size()),
+          "the column rules differ in length");
+  for (Index column = 0; column < columns(); ++column) {
+    require(kinds[column] >= 0 && kind(column) <= Kind::nominal, "unknown kind of column");
+    require(!discrete(column) || level_count(column) > 0, "a discrete column has no levels");
+  }
+}
+
+void Reach::check() const {
+  require(first.size() == count.size() && latents >= 0, "the reach arrays differ in length");
+  for (Index column = 0; column < first.size(); ++column)
+    require(first[column] >= 0 && count[column] >= 0 && count[column] <= latents - first[column],
+            "a column is reached by latents that do not exist");
+}
+
+Perturbation::Perturbation(Form record_form, MatrixIn base_rows, ColumnRules column_rules, Reach column_reach,
+                           IndicesIn starts, Index draw_count, MatrixIn record_values,
+                           VectorIn line_directions)
+    : form(record_form),
+      base(base_rows),
+      rules(column_rules),
+      reach(column_reach),
+      latent_starts(starts),
+      draws(draw_count),
+      values(record_values),
+      directions(line_directions),
+      offsets_(base_rows.cols() + 1, 0) {
+  rules.check();
+  reach.check();
+  require(form == Form::lines || form == Form::shifts, "unknown form of perturbation");
+  require(draws > 0 && draws <= (1 << 20) && reach.latents <= (Index{1} << 26) / draws,
+          "the number of draws is out of range");
+  require(rules.columns() == columns() && reach.first.size() == columns() && values.rows() == rows(),
+          "the perturbation's arrays differ in shape");
+  if (form == Form::lines)
+    require(latent_starts.size() == reach.latents + 1 && values.cols() % draws == 0 &&
+                is_partition(latent_starts, values.cols() / draws),
+            "the steps do not match the latents");
+
+  for (Index column = 0; column < columns(); ++column) {
+    const Index first = reach.first[column], count = reach.count[column];
+    const Index size =
+        form == Form::lines ? latent_starts[first + count] - latent_starts[first] : count * draws;
+    offsets_[column + 1] = offsets_[column] + size * rules.width(column);
+    if (!rules.discrete(column)) continue;
+    const auto cells = base.col(column).array();
+    require((cells.isNaN() || (cells >= 0 && cells < double(rules.level_count(column)))).all(),
+            "a discrete cell is not one of its column's levels");
+  }
+  require(offsets_.back() == (form == Form::lines ? directions.size() : values.cols()),
+          "the perturbation's values do not match its reach");
+}
+
+bool Perturbation::straight(Index column) const {
+  return form == Form::lines && rules.kind(column) <= Kind::single && std::isinf(rules.lower[column]) &&
+         std::isinf(rules.upper[column]);
+}
+
+void Perturbation::move(Index row, Index column, Index coordinate, double from, double* __restrict to) const {
+  const Index size = lanes(column);
+  const double* __restrict source = values.data() + row * values.cols();
+  if (form == Form::shifts) {
+    source += offsets_[column] + coordinate * size;
+    for (Index lane = 0; lane < size; ++lane) to[lane] = from + source[lane];
+    return;
+  }
+  const std::int64_t* starts = latent_starts.data() + reach.first[column];
+  const Index count = reach.count[column], span = starts[count] - starts[0];
+  const double* rate = direction(column) + coordinate * span;
+  source += starts[0] * draws;
+  using Eight = Eigen::Array<double, 8, 1>;
+  if (span == count && draws == 8) {  // the default, worth a loop of fixed length
+    for (Index k = 0; k < count; ++k) Eight::Map(to + 8 * k) = from + rate[k] * Eight::Map(source + 8 * k);
+    return;
+  }
+  std::fill_n(to, size, from);
+  for (Index latent = 0; latent < count; ++latent, to += draws)
+    for (Index k = starts[latent]; k < starts[latent + 1]; ++k, ++rate, source += draws)
+      for (Index draw = 0; draw < draws; ++draw) to[draw] += *rate * source[draw];
+}
+
+void Perturbation::fill(Index row, Index column, double* cells, double* scratch) const {
+  const Index size = lanes(column);
+  if (size == 0) return;
+  const double own = base(row, column);
+  Eigen::Map<Eigen::ArrayXd> out(cells, size), moved(scratch, size), best(scratch + size, size);
+  if (std::isnan(own)) {
+    out = own;
+    return;
+  }
+
+  const Kind kind = rules.kind(column);
+  const Index levels = rules.level_count(column);
+  if (kind == Kind::nominal) {
+    move(row, column, 0, own == 0, best.data());
+    out = 0;
+    for (Index level = 1; level < levels; ++level) {
+      move(row, column, level, own == double(level), moved.data());
+      for (Index lane = 0; lane < size; ++lane) out[lane] = moved[lane] > best[lane] ? level : out[lane];
+      best = best.max(moved);
+    }
+  } else if (kind == Kind::ordinal) {
+    const double* at = rules.levels.data() + rules.level_starts[column];
+    move(row, column, 0, at[Index(own)], moved.data());
+    out = 0;
+    for (Index level = 1; level < levels; ++level) {
+      const double middle = at[level - 1] / 2 + at[level] / 2;
+      for (Index lane = 0; lane < size; ++lane) out[lane] += moved[lane] > middle ? 1.0 : 0.0;
+    }
+  } else {
+    move(row, column, 0, own, cells);
+    if (kind == Kind::integer) out = out.rint();
+    if (!straight(column)) out = out.max(rules.lower[column]).min(rules.upper[column]);
+    if (kind == Kind::single) out = out.cast<float>().cast<double>();
+  }
+}
+
+void expand(const Perturbation& moves, Index first_row, Index rows, Index first_latent, Index latents,
+            MatrixOut out, const Workers& workers) {
+  const Index begin = first_latent * moves.draws, size = latents * moves.draws, columns = moves.columns();
+  // Filling several columns before writing them out touches each cache line of `out` once.
+  constexpr Index kPanel = 8;
+  std::vector<std::vector<double>> space(workers.threads());
+  workers.each(rows, [&](Index offset, int worker) {
+    const Index row = first_row + offset, lanes = moves.lanes();
+    space[worker].resize((kPanel + 2) * lanes);
+    double* panel = space[worker].data();
+    for (Index left = 0; left < columns; left += kPanel) {
+      const Index width = std::min(kPanel, columns - left);
+      for (Index k = 0; k < width; ++k) {
+        const Index column = left + k, first = moves.first_lane(column);
+        if (moves.lanes(column) < lanes)
+          std::fill_n(panel + k * lanes + begin, size, moves.base(row, column));
+        if (first < begin + size && first + moves.lanes(column) > begin)
+          moves.fill(row, column, panel + k * lanes + first, panel + kPanel * lanes);
+      }
+      out.block(offset * size, left, size, width) =
+          MatrixIn(panel, width, lanes).middleCols(begin, size).transpose();
+    }
+  });
+}
+
+Index drop_repeats(MatrixIn base, MatrixOut cells, std::int64_t* sources) {
+  require(base.rows() > 0 && cells.cols() == base.cols() && cells.rows() % base.rows() == 0,
+          "the rows do not match their base rows");
+  const Index lanes = cells.rows() / base.rows(), columns = cells.cols();
+  Index kept = 0;
+  for (Index row = 0; row < cells.rows(); ++row) {
+    const double* own = cells.data() + row * columns;
+    const auto equals = [&](const double* other) {  // as bits, so that a gap equals a gap
+      return std::memcmp(own, other, columns * sizeof(double)) == 0;
+    };
+    if (equals(base.data() + row / lanes * columns)) {
+      sources[row] = row / lanes;
+      continue;
+    }
+    if (kept == 0 || !equals(cells.data() + (kept - 1) * columns)) {
+      if (kept < row) cells.row(kept) = cells.row(row);
+      ++kept;
+    }
+    sources[row] = base.rows() + kept - 1;
+  }
+  return kept;
+}
+
+}  // namespace unbraid

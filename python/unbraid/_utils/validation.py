@@ -1,0 +1,62 @@
+"""Checks on the options that users type."""
+
+import difflib
+import numbers
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import numpy as np
+
+from unbraid._utils.arrays import Indices
+
+
+def one_of(option: str, value: Any, valid: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in valid:
+        raise ValueError(f"{option} must be one of {', '.join(map(repr, valid))}, not {value!r}")
+    return value
+
+
+def whole_number(option: str, value: Any, lowest: int, highest: float = np.inf) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Integral)
+        or not lowest <= int(value) <= highest
+    ):
+        span = f"of at least {lowest}" if np.isinf(highest) else f"from {lowest} to {highest}"
+        raise ValueError(f"{option} must be a whole number {span}, not {value!r}")
+    return int(value)
+
+
+def number_between(option: str, value: Any, lowest: float, highest: float) -> float:
+    """The bounds themselves are refused."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not lowest < float(value) < highest:
+        bounds = [
+            f" {side} {bound:g}"
+            for side, bound in (("above", lowest), ("below", highest))
+            if np.isfinite(bound)
+        ]
+        raise ValueError(f"{option} must be a finite number{' and'.join(bounds)}, not {value!r}")
+    return float(value)
+
+
+def positions_of(option: str, wanted: Any, names: Sequence[str] | np.ndarray) -> Indices:
+    """Positions of the columns that are given by name, by position or as a mask; each appears once."""
+    items: list[Any] = [wanted] if isinstance(wanted, str | numbers.Integral) else list(wanted)
+    if items and all(isinstance(item, bool | np.bool_) for item in items):
+        if len(items) != len(names):
+            raise ValueError(
+                f"{option} is a mask of {len(items)} entries, but there are {len(names)} columns"
+            )
+        return np.flatnonzero(items)
+    lookup = {name: position for position, name in enumerate(names)}
+    found = []
+    for item in items:
+        if isinstance(item, numbers.Integral) and 0 <= int(item) < len(names):
+            found.append(int(item))
+        elif isinstance(item, str) and item in lookup:
+            found.append(lookup[item])
+        else:
+            close = difflib.get_close_matches(str(item), [str(name) for name in names], 1)
+            hint = f"; did you mean {close[0]!r}?" if close else ""
+            raise ValueError(f"{option} names {item!r}, which is not one of the {len(names)} columns{hint}")
+    return np.array(list(dict.fromkeys(found)), dtype=np.intp)

@@ -1,0 +1,22 @@
+"""How the rows of X were sampled and scored."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unbraid._utils.arrays import Floats, Indices
+
+
+@dataclass(frozen=True)
+class Design:
+    weights: Floats  # zero for a row that no fold scores; they sum to 1
+    times_scored: Indices
+    clusters: Indices | None
+    cross_fitted: bool
+
+    def units(self, numbers: Indices) -> Indices:
+        """The independent unit of each row. A row of `data` is a unit of its own."""
+        if self.clusters is None:
+            return numbers
+        total = len(self.clusters)
+        return np.where(numbers < total, self.clusters[np.minimum(numbers, total - 1)], numbers)

@@ -1,0 +1,90 @@
+"""Reads the outcome, weights and clusters that come with the rows."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from unbraid._utils.arrays import Floats, Indices
+
+SURVIVAL = np.dtype([("event", bool), ("time", np.float64)])
+_EVENT_NAMES = ("event", "status")
+
+
+def _per_row(name: str, values: Any, rows: int) -> np.ndarray:
+    array = np.asarray(values)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim not in (1, 2) or len(array) != rows:
+        raise ValueError(
+            f"{name} must have one entry for each of the {rows} rows of X, but its shape is {array.shape}"
+        )
+    if len(missing := np.argwhere(pd.isna(array))):
+        raise ValueError(f"{name} has {len(missing)} missing (NaN) values, the first in row {missing[0, 0]}")
+    if array.dtype == object:
+        array = np.asarray(pd.DataFrame(array).infer_objects()).reshape(array.shape)
+    if array.dtype.kind == "f" and not np.isfinite(array).all():
+        raise ValueError(f"{name} has infinite values")
+    return array
+
+
+def read_outcome(y: Any, rows: int, expect_survival: bool) -> np.ndarray:
+    """Numbers or labels, a matrix of several outcomes, or survival records."""
+    fields = getattr(getattr(y, "dtype", None), "names", None)
+    frame = nw.from_native(y, eager_only=True, pass_through=True)
+    if fields:
+        names, columns = list(fields), [y[field] for field in fields]
+    elif isinstance(y, tuple) and len(y) == 2:
+        names, columns = ["", ""], list(y)
+    elif isinstance(frame, nw.DataFrame) and len(frame.columns) == 2:
+        names, columns = [str(name) for name in frame.columns], [c.to_numpy() for c in frame.iter_columns()]
+        if not expect_survival and not any(name.lower() in _EVENT_NAMES for name in names):
+            return _per_row("y", np.column_stack(columns), rows)
+    else:
+        array = _per_row("y", y, rows)
+        return as_survival(array) if expect_survival else array
+    if len(columns) != 2:
+        raise ValueError(f"a survival outcome has two fields, time and event, but y has {len(columns)}")
+    return as_survival(np.column_stack([_per_row("y", column, rows) for column in columns]))
+
+
+def as_survival(columns: np.ndarray) -> np.ndarray:
+    """From a time column and an event column, in either order."""
+    if columns.shape[1:] != (2,) or columns.dtype.kind not in "fiub":
+        raise ValueError(
+            "a survival model or loss needs y as (time, event) numbers, or as a structured array"
+        )
+    is_flag = [np.isin(column, (0, 1)).all() for column in columns.T]
+    if not any(is_flag):
+        raise ValueError("a survival outcome's event column must hold only 0 and 1, or False and True")
+    records = np.empty(len(columns), SURVIVAL)
+    records["event"], records["time"] = columns[:, int(is_flag[1])], columns[:, 1 - int(is_flag[1])]
+    if records["time"].min() < 0 or not records["event"].any():
+        raise ValueError("a survival outcome needs times that are not negative, and at least one event")
+    return records
+
+
+def read_weights(sample_weight: Any, rows: int) -> Floats:
+    """Weights that sum to 1."""
+    if sample_weight is None:
+        return np.full(rows, 1 / rows)
+    weights = _per_row("sample_weight", sample_weight, rows)
+    if weights.ndim != 1 or weights.dtype.kind not in "fiub" or weights.min() < 0:
+        raise ValueError("sample_weight must be one number for each row, none of them negative")
+    if np.count_nonzero(weights) < 2:
+        raise ValueError("sample_weight must be positive for at least two rows")
+    weights = weights.astype(np.float64) / weights.max()
+    return weights / weights.sum()
+
+
+def read_clusters(clusters: Any, rows: int) -> Indices | None:
+    if clusters is None:
+        return None
+    labels = _per_row("clusters", clusters, rows)
+    if labels.ndim != 1:
+        raise ValueError(f"clusters must be one label for each row, but its shape is {labels.shape}")
+    codes = pd.factorize(labels)[0]
+    if codes.max() < 1:
+        raise ValueError("clusters names only one cluster; standard errors need several")
+    return codes

@@ -1,0 +1,60 @@
+"""What each column can hold.
+
+A *cell* is a number, or a level's position for a discrete column; NaN is missing. A nominal column has one
+*coordinate* for each level, and any other column has one.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
+
+from unbraid._utils.arrays import Floats, Indices
+
+
+class Kind(IntEnum):
+    REAL = 0
+    SINGLE = 1
+    INTEGER = 2
+    ORDINAL = 3
+    NOMINAL = 4
+
+
+@dataclass(frozen=True)
+class ColumnRules:
+    """What each column can hold."""
+
+    kinds: Indices
+    lower: Floats
+    upper: Floats
+    level_starts: Indices
+    levels: Floats
+
+    @cached_property
+    def discrete(self) -> np.ndarray:
+        return self.kinds >= Kind.ORDINAL
+
+    @cached_property
+    def level_counts(self) -> Indices:
+        return np.diff(self.level_starts)
+
+    @cached_property
+    def widths(self) -> Indices:
+        return np.where(self.kinds == Kind.NOMINAL, self.level_counts, 1)
+
+    @cached_property
+    def recoded(self) -> Indices:
+        """The columns whose levels are not simply 0, 1, 2, ..., as those of flags and labels are."""
+        owner = np.repeat(np.arange(len(self.kinds)), self.level_counts)
+        return np.unique(owner[self.levels != np.arange(len(owner)) - self.level_starts[owner]])
+
+    def numbers(self, cells: Floats) -> Floats:
+        """Cells with each level's position replaced by its value."""
+        if not len(columns := self.recoded):
+            return cells
+        numbers, codes = cells.copy(), cells[:, columns]
+        missing = np.isnan(codes)
+        places = np.where(missing, 0, codes).astype(np.intp) + self.level_starts[columns]
+        numbers[:, columns] = np.where(missing, np.nan, self.levels[places])
+        return numbers

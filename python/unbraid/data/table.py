@@ -1,0 +1,130 @@
+"""The rows to explain and the rows behind the map, as cells."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unbraid._utils.arrays import Flags, Floats, Indices, generator, row_hashes, runs
+from unbraid._utils.memory import check_memory, map_row_limit
+from unbraid.data.columns import Survey, infer_rules, stated_types
+from unbraid.data.containers import Container, open_container
+from unbraid.data.rules import ColumnRules
+
+FEWEST_ROWS = 10
+MOST_COLUMNS = 200_000
+_BLOCK_CELLS = 1 << 21
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows are numbered: those of X first, then those of `data` that are not also in X."""
+
+    container: Container
+    background: Floats
+    map_rows: Indices | None  # None when the map is fitted on X
+    rules: ColumnRules
+    survey: Survey
+    fixed: Flags  # columns that pass through untouched
+
+    def __len__(self) -> int:
+        return len(self.container)
+
+    @property
+    def names(self) -> list[str]:
+        return self.container.names
+
+    def cells(self, rows: Indices) -> Floats:
+        own = rows < len(self)
+        if own.all():
+            cells = self.container.numbers(rows)
+        else:
+            cells = self.background[np.maximum(rows - len(self), 0)]
+            cells[own] = self.container.numbers(rows[own])
+        if len(columns := self.rules.recoded):
+            values, counts = cells[:, columns], self.rules.level_counts[columns]
+            codes = values * 0  # keeps the gaps
+            for level in range(1, counts.max()):
+                has = np.flatnonzero(counts > level)
+                codes[:, has] += (
+                    values[:, has] >= self.rules.levels[self.rules.level_starts[columns[has]] + level]
+                )
+            cells[:, columns] = codes + 0.0
+        return cells
+
+    def rebuild(self, cells: Floats) -> Any:
+        """Cells in the container, names and dtypes of X."""
+        return self.container.rebuild(self.rules.numbers(cells))
+
+    def bounded(self) -> "Table":
+        """The same table, with every column held within its observed range."""
+        lower = np.fmax(self.rules.lower, self.survey.lowest)
+        upper = np.fmin(self.rules.upper, self.survey.highest)
+        return replace(self, rules=replace(self.rules, lower=lower, upper=upper))
+
+
+def read_table(
+    X: Any, data: Any = None, column_types: Mapping[Any, str] | None = None, seed: int = 0
+) -> Table:
+    container = _open(X, "X")
+    names = container.names
+    if not 0 < len(names) <= MOST_COLUMNS:
+        raise ValueError(f"X has {len(names):,} columns; from 1 to {MOST_COLUMNS:,} are supported")
+    check_memory(len(container), len(names))
+    if len(set(names)) < len(names):
+        raise ValueError(f"X has more than one column named {pd.Index(names).value_counts().index[0]!r}")
+
+    background, map_rows = np.zeros((0, len(names))), None
+    if data is not None and data is not X:
+        other = _open(data, "data")
+        if len(other.names) != len(names):
+            raise ValueError(f"data has {len(other.names)} columns, but X has {len(names)}")
+        chosen = generator(seed, "data").permutation(len(other))[: map_row_limit(len(names))]
+        background, map_rows = _match_rows(container, container.read_alike(other, np.sort(chosen)))
+
+    def blocks() -> Iterator[Floats]:
+        yield from (
+            container.numbers(rows) for rows in runs(len(container), max(256, _BLOCK_CELLS // len(names)))
+        )
+        if len(background):
+            yield background
+
+    stated = stated_types(column_types, names)
+    rules, survey = infer_rules(names, container.storage, stated, blocks)
+    fixed = np.zeros(len(names), dtype=bool)
+    fixed[[column for column, kind in stated.items() if kind == "fixed"]] = True
+    return Table(container, background, map_rows, rules, survey, fixed)
+
+
+def _open(native: Any, name: str) -> Container:
+    container = open_container(native, name)
+    if len(container) < FEWEST_ROWS:
+        raise ValueError(
+            f"{name} has too few rows: {len(container)}, where at least {FEWEST_ROWS} are needed"
+        )
+    return container
+
+
+def _match_rows(container: Container, background: Floats) -> tuple[Floats, Indices]:
+    """Finds the rows of `data` that are rows of X, whose two influences add up rather than being independent.
+
+    Returns the other rows, and the number of every row. Where rows repeat, a match proves nothing, and only
+    a `data` that equals X row for row counts.
+    """
+    step = _BLOCK_CELLS // background.shape[1]
+    own = pd.Index(
+        np.concatenate([row_hashes(container.numbers(rows)) for rows in runs(len(container), step)])
+    )
+    theirs = pd.Index(row_hashes(background))
+    numbers = np.full(len(theirs), -1)
+    if own.equals(theirs):
+        numbers = np.arange(len(own))
+    elif own.duplicated().mean() < 0.05:
+        once = np.flatnonzero(~own.duplicated())
+        found = own[once].get_indexer(theirs)
+        numbers = np.where((found < 0) | theirs.duplicated(), -1, once[found])
+    new = numbers < 0
+    numbers[new] = len(own) + np.arange(new.sum())
+    return background[new], numbers

@@ -1,0 +1,53 @@
+"""The record through which maps and evaluators meet. cpp/maps/perturbation.hpp gives the layouts."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+from unbraid._core import core
+from unbraid._utils.arrays import Floats, Indices
+from unbraid.data.rules import ColumnRules
+
+
+class Form(IntEnum):
+    LINES = 0
+    SHIFTS = 1
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Column l is moved by latents `first[l]` to `first[l] + count[l]` alone."""
+
+    first: Indices
+    count: Indices
+    latents: int
+
+
+@dataclass(frozen=True)
+class Perturbation:
+    """Base rows, and how each draw of each latent moves them."""
+
+    form: Form
+    base: Floats
+    rules: ColumnRules
+    reach: Reach
+    draws: int
+    values: Floats
+    latent_starts: Indices = field(default_factory=lambda: np.zeros(0, np.intp))
+    directions: Floats = field(default_factory=lambda: np.zeros(0))
+    numbers: Indices | None = None  # the rows of X, for an evaluator that has predicted them in advance
+
+    @classmethod
+    def still(cls, cells: Floats, rules: ColumnRules) -> "Perturbation":
+        """The rows themselves, with nothing to move them."""
+        nowhere = np.zeros(cells.shape[1], np.intp)
+        return cls(Form.SHIFTS, cells, rules, Reach(nowhere, nowhere, 0), 1, np.zeros((len(cells), 0)))
+
+
+def shifted(cells: Floats, rules: ColumnRules, columns: Indices, shifts: Floats) -> Floats:
+    """Cells after the coordinates of `columns` (increasing) change by `shifts`, snapped to valid values."""
+    count = np.zeros(cells.shape[1], np.intp)
+    count[columns] = 1
+    moves = Perturbation(Form.SHIFTS, cells, rules, Reach(np.zeros_like(count), count, 1), 1, shifts)
+    return core.expand(moves, 0, len(cells), 0, 1, 1)

@@ -1,0 +1,1 @@
+"""What an explainer returns, as plain data, with its summary and its file."""

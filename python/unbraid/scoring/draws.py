@@ -1,0 +1,128 @@
+"""Stratified draws of each latent from its pool of donors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from unbraid._core import core
+from unbraid._utils.arrays import Floats, Indices, generator
+from unbraid.maps.base import Part, Rows
+from unbraid.maps.layout import residual_projection
+
+SAMPLING_METHODS = ("resample", "normal", "permutation", "condperm")
+BINS = 28
+_NORMAL_DONORS = 8192
+
+
+@dataclass(frozen=True)
+class Lattice:
+    """Where each row falls within each stratum. Together the rows cover every stratum evenly."""
+
+    rate: Floats
+    phase: Floats
+
+    @classmethod
+    def random(cls, latents: int, draws: int, rows: int, rng: np.random.Generator) -> "Lattice":
+        strides = rng.integers(1, rows, size=(latents, draws))
+        while (repeating := np.gcd(strides, rows) > 1).any():
+            strides[repeating] = rng.integers(1, rows, size=repeating.sum())
+        return cls(strides / rows, rng.random((latents, draws)))
+
+
+class Pool:
+    """Each latent's donors in increasing order, and the rows that they come from."""
+
+    def __init__(self, part: Part, method: str, explained: Rows | None, seed: int, threads: int) -> None:
+        """Donors come from the `explained` rows where given, and otherwise from those behind the map."""
+        self.rows = rows = part.data.rows if explained is None else explained
+        self.starts = part.latent_starts
+        self.regression: tuple[Floats, Floats] | None = None
+        self.latents = latents = part.encode(rows, threads)
+        self.order = np.argsort(rows.numbers)
+        if method == "condperm" and part.per_column:
+            self.regression = _regression_on_others(part, latents, rows.weights)
+            latents = self.origins(part, latents, threads)
+
+        keys = self._keys(latents)
+        donors, weights = latents, rows.weights
+        if method == "normal":
+            grid = special.ndtri((np.arange(_NORMAL_DONORS) + 0.5) / _NORMAL_DONORS)
+            donors = (
+                generator(seed, "normal")
+                .permuted(np.tile(grid / grid.std(), (latents.shape[1], 1)), axis=1)
+                .T
+            )
+            weights = np.ones(_NORMAL_DONORS)
+        donor_keys = self._keys(donors) if method == "normal" else keys
+        order = np.argsort(donor_keys, axis=1)
+        self.values = np.take_along_axis(donors.T, np.repeat(order, np.diff(self.starts), axis=0), axis=1)
+        self.cumulative = (
+            np.cumsum(weights[order], axis=1) / weights.sum() if np.ptp(weights) else np.zeros((0, 0))
+        )
+
+        # Bins narrow toward the tails, where one donor can carry much of a score.
+        normal_scores = special.ndtri((np.arange(len(donors)) + 0.5) / len(donors))
+        self.bins = np.clip(np.floor(4 * normal_scores) + BINS // 2, 0, BINS - 1).astype(np.intp)
+        self.row_bins = np.empty(keys.shape, np.uint8)
+        if method == "normal":
+            for latent, ranked in enumerate(np.take_along_axis(donor_keys, order, axis=1)):
+                self.row_bins[latent] = self.bins[np.searchsorted(ranked[:-1], keys[latent])]
+        else:
+            np.put_along_axis(self.row_bins, order, self.bins, axis=1)
+
+    def _keys(self, latents: Floats) -> Floats:
+        """What each latent is sorted by (latents x rows): its value, or for a factor the level that it points to."""
+        keys = latents.T[self.starts[:-1]]
+        for latent in np.flatnonzero(np.diff(self.starts) > 1):
+            own = latents[:, self.starts[latent] : self.starts[latent + 1]]
+            keys[latent] = own.argmax(axis=1) + np.arctan(own.max(axis=1)) / 4
+        return keys
+
+    def latents_of(self, part: Part, rows: Rows, threads: int) -> Floats:
+        """Rows that are all in the pool need no second encoding."""
+        known = self.rows.numbers
+        positions = self.order[np.searchsorted(known, rows.numbers, sorter=self.order) % len(known)]
+        return (
+            self.latents[positions]
+            if (known[positions] == rows.numbers).all()
+            else part.encode(rows, threads)
+        )
+
+    def origins(self, part: Part, latents: Floats, threads: int) -> Floats:
+        """What a donor replaces: the latent, or under "condperm" its residual."""
+        if self.regression is None:
+            return latents
+        return part.layout.multiply(latents - self.regression[0], self.regression[1], threads)
+
+    def draw(
+        self, lattice: Lattice, numbers: Indices, origins: Floats, threads: int
+    ) -> tuple[Indices, Floats]:
+        """Donors (rows x latents x draws), and the steps to them (rows x coordinates x draws)."""
+        return core.draw_steps(
+            self.values, self.cumulative, self.starts, lattice.rate, lattice.phase, numbers, origins, threads
+        )
+
+    def influence(self, bin_sums: Floats, bin_weights: Floats) -> Floats:
+        """Each row's influence on each latent's importance as a donor, up to a constant."""
+        total = bin_weights.sum(axis=1, keepdims=True)
+        overall = bin_sums.sum(axis=1, keepdims=True) / np.maximum(total, 1e-300)
+        means = np.where(bin_weights > 0, bin_sums / np.maximum(bin_weights, 1e-300), overall)
+        return np.take_along_axis(means * total, self.row_bins, axis=1).T
+
+
+def _regression_on_others(part: Part, latents: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    layout, mean = part.layout, weights @ latents
+    if (widest := np.diff(layout.block_starts).max()) > len(latents) / 2:
+        raise ValueError(
+            f"sampling_method='condperm' regresses each latent on {widest - 1} others, too many for "
+            f"{len(latents)} rows; use 'permutation'"
+        )
+    covariance = layout.products((latents - mean) * weights[:, None], latents - mean, 1)
+    blocks = range(len(layout.blocks))
+    return mean, np.concatenate(
+        [
+            residual_projection(layout.block(covariance, block), layout.starts_within(block)).ravel()
+            for block in blocks
+        ]
+    )

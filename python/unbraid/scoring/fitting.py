@@ -1,0 +1,75 @@
+"""Fits the model in each fold, and finds how to evaluate and score it."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unbraid._utils.arrays import Floats, seed_for, spaced
+from unbraid.evaluators import Evaluator, PredictEvaluator, choose_evaluator, predict_cells
+from unbraid.losses import Kernel, Loss
+from unbraid.maps.perturbation import Perturbation
+from unbraid.models import Model
+from unbraid.scoring.objective import Objective, build_objective
+from unbraid.scoring.study import Study
+
+_PROBE_ROWS = 64
+
+
+@dataclass(frozen=True)
+class FittedFold:
+    model: Model
+    evaluator: Evaluator
+    probe: Floats  # predictions on a few of the fold's rows
+    why_predict: str | None
+    seconds: float  # spent on the fit
+
+
+@dataclass(frozen=True)
+class Fitter:
+    """What every fit shares. A distributed run sends it to each worker once."""
+
+    study: Study
+    model: Model
+    loss: Loss | None
+    native: bool  # whether to try the native evaluators
+    batch_size: int | None
+
+    def fit_model(self, number: int, X: Any, threads: int) -> Model:
+        """The model for a fold, given its training rows, predicting what the loss needs."""
+        study, model, loss = self.study, self.model, self.loss
+        if (train := study.folds[number].train) is not None:
+            assert study.y is not None
+            weights = study.weights[train] / study.weights[train].mean() if study.weighted else None
+            model = model.fit(X, study.y[train], weights, seed_for(study.seed, "model", number), threads)
+        at_horizon = loss is not None and loss.outcome == "survival" and loss.kernel is not Kernel.COX
+        return model.at_horizon(loss.parameter) if loss is not None and at_horizon else model
+
+    def fit_fold(self, number: int, threads: int) -> FittedFold:
+        fold, table, start = self.study.folds[number], self.study.table, time.perf_counter()
+        model = self.fit_model(
+            number, None if fold.train is None else table.container.take(fold.train), threads
+        )
+        seconds = time.perf_counter() - start
+        probe = table.cells(fold.test[spaced(len(fold.test), _PROBE_ROWS)])
+        expected = predict_cells(model.probe, table, probe.copy())
+        if not self.native or model.is_function:
+            return FittedFold(model, PredictEvaluator(model, self.batch_size), expected, None, seconds)
+        evaluator, why = choose_evaluator(model, table, probe, expected, self.batch_size)
+        return FittedFold(model, evaluator, expected, why, seconds)
+
+    def objective(self, fitted: list[FittedFold], threads: int) -> Objective:
+        study, table = self.study, self.study.table
+
+        def held_out_predictions() -> Floats:
+            sums = np.zeros(len(table))
+            for fold, fit in zip(study.folds, fitted, strict=True):
+                still = Perturbation.still(table.cells(fold.test), table.rules)
+                np.add.at(sums, fold.test, fit.evaluator(table, still, threads)[0][:, 0])
+            return sums / np.maximum(study.design.times_scored, 1)
+
+        probe, weights = np.concatenate([fit.probe for fit in fitted]), study.design.weights
+        objective = build_objective(self.loss, study.y, fitted[0].model, probe, weights, held_out_predictions)
+        objective.checked(fitted[0].probe)
+        return objective

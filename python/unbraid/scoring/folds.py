@@ -1,0 +1,123 @@
+"""Decides which rows each model is fitted on and which it is scored on."""
+
+import copy
+import numbers
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unbraid._utils.arrays import Indices, all_whole, seed_for
+from unbraid.data.outcomes import SURVIVAL
+from unbraid.data.table import Table
+from unbraid.models import Model
+
+DEFAULT_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Fold:
+    train: Indices | None  # None: the model as it was given
+    test: Indices
+
+
+def check_cv(cv: Any) -> Any:
+    if isinstance(cv, numbers.Integral) and not isinstance(cv, bool):
+        if int(cv) < 2:
+            raise ValueError(f"cv must be at least 2 folds, not {cv}")
+        return int(cv)
+    if cv is None or (cv == "prefit" if isinstance(cv, str) else hasattr(cv, "split")):
+        return cv
+    if isinstance(cv, str) or not hasattr(cv, "__iter__"):
+        raise ValueError(
+            f"cv must be a number of folds, a splitter, (train, test) pairs or 'prefit', not {cv!r}"
+        )
+    return list(cv)
+
+
+def plan_folds(
+    model: Model, cv: Any, table: Table, y: np.ndarray | None, seed: int, clusters: Indices | None
+) -> list[Fold]:
+    if cv == "prefit" or (cv is None and y is None):
+        if not model.fitted:
+            raise ValueError(f"{model.name} is not fitted; fit it first, or pass y and leave out cv='prefit'")
+        return [Fold(None, np.arange(len(table)))]
+    if cv is None and model.fitted:
+        raise ValueError(
+            "the model is already fitted, and scoring it on its own training rows would make pure noise look "
+            "important. Pass cv='prefit' if it has never seen these rows, or cv=5 to refit an estimator in each fold"
+        )
+    if y is None:
+        raise ValueError("cv refits the model in each fold, which needs y")
+    if not model.refittable:
+        raise ValueError(
+            f"cv refits the model in each fold, but {model.name} cannot be refitted; pass an estimator, or use "
+            "cv='prefit' with rows that the model has never seen"
+        )
+
+    if y.dtype == SURVIVAL and model.task not in ("risk", "unknown"):
+        raise ValueError(f"y is a survival outcome, but {model.name} cannot be fitted to censored times")
+
+    classifies = model.task in ("probability", "label") and y.ndim == 1
+    labels = y["event"] if y.dtype == SURVIVAL else y
+    strata = labels if y.dtype == SURVIVAL or (classifies and (y.dtype.kind != "f" or all_whole(y))) else None
+    folds = [
+        Fold(*(_row_numbers(rows, len(table)) for rows in pair))
+        for pair in _splits(cv, table, labels, strata, clusters, seed)
+    ]
+    if not folds:
+        raise ValueError("cv gave no splits")
+    units = np.arange(len(table)) if clusters is None else clusters
+    for fold in folds:
+        if np.isin(units[fold.test], units[fold.train]).any():
+            shared = "rows" if clusters is None else "clusters (use a group splitter, or cv=5)"
+            raise ValueError(f"cv gave a split whose training and test sets share {shared}")
+        if classifies and strata is not None and len(absent := np.setdiff1d(y, y[fold.train])):
+            raise ValueError(
+                f"class {absent.tolist()[0]!r} is absent from a training fold; merge it with another, or drop it"
+            )
+    return folds
+
+
+def _splits(
+    cv: Any, table: Table, y: np.ndarray, strata: np.ndarray | None, clusters: Indices | None, seed: int
+) -> Any:
+    from sklearn import model_selection
+
+    if isinstance(cv, list):
+        return cv
+    if cv is None or isinstance(cv, int):
+        count, units = cv or DEFAULT_FOLDS, len(table) if clusters is None else clusters.max() + 1
+        if count > units:
+            raise ValueError(
+                f"cv asks for {count} folds, but there are only {units} {'rows' if clusters is None else 'clusters'}"
+            )
+        if strata is not None and np.unique(strata, return_counts=True)[1].max() < count:
+            strata = None
+        if clusters is None:
+            splitter = model_selection.KFold if strata is None else model_selection.StratifiedKFold
+        else:
+            splitter = model_selection.GroupKFold if strata is None else model_selection.StratifiedGroupKFold
+        cv = splitter(count, shuffle=True, random_state=seed_for(seed, "folds"))
+        if strata is not None:  # numbered as they appear, so that renaming the classes changes no fold
+            _, first, codes = np.unique(strata, return_index=True, return_inverse=True)
+            y = np.argsort(np.argsort(first))[codes]
+    else:
+        cv = copy.deepcopy(cv)  # its generator, if it has one, must not advance
+        if getattr(cv, "random_state", 0) is None:
+            cv.random_state = seed_for(seed, "folds")
+    return cv.split(table.container.native, y, **({} if clusters is None else {"groups": clusters}))
+
+
+def _row_numbers(rows: Any, total: int) -> Indices:
+    rows = np.asarray(rows)
+    rows = np.flatnonzero(rows) if rows.dtype == bool and len(rows) == total else rows
+    if (
+        rows.ndim != 1
+        or not len(rows)
+        or rows.dtype.kind not in "iu"
+        or rows.min() < 0
+        or rows.max() >= total
+    ):
+        raise ValueError(f"cv must give non-empty sets of row numbers from 0 to {total - 1}")
+    return np.sort(rows).astype(np.intp)

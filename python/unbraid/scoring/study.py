@@ -1,0 +1,94 @@
+"""One call's inputs, read and checked."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from unbraid._utils.arrays import Floats, Indices, generator
+from unbraid._utils.memory import map_row_limit
+from unbraid._utils.validation import positions_of
+from unbraid.data.design import Design
+from unbraid.data.outcomes import read_clusters, read_weights
+from unbraid.data.table import Table
+from unbraid.maps.base import MapData, Rows
+from unbraid.scoring.folds import Fold
+
+
+@dataclass(frozen=True)
+class Study:
+    table: Table
+    y: np.ndarray | None
+    weights: Floats
+    weighted: bool
+    folds: list[Fold]
+    design: Design
+    adjusters: Indices
+    reported: Indices  # the columns that get a score
+    seed: int
+
+    @classmethod
+    def read(
+        cls,
+        table: Table,
+        sample_weight: Any,
+        clusters: Any,
+        adjust: Any,
+        seed: int,
+        y: np.ndarray | None = None,
+        plan: Callable[[Indices | None], list[Fold]] | None = None,
+    ) -> "Study":
+        """`plan` makes the folds from the clusters. Without it, every row is scored once."""
+        weights, clusters = read_weights(sample_weight, len(table)), read_clusters(clusters, len(table))
+        folds = plan(clusters) if plan else [Fold(None, np.arange(len(table)))]
+        times = np.bincount(np.concatenate([fold.test for fold in folds]), minlength=len(table))
+        cross_fitted = any(fold.train is not None and times[fold.train].any() for fold in folds)
+        scored = np.where(times > 0, weights, 0)
+        design = Design(scored / max(scored.sum(), 1e-300), times, clusters, cross_fitted)
+        if len(np.unique(design.units(np.flatnonzero(scored)))) < 2:
+            raise ValueError(
+                "too few rows are scored: a standard error needs at least two rows or clusters with weight"
+            )
+        adjusters = np.sort(positions_of("adjust", [] if adjust is None else adjust, table.names))
+        if not len(reported := np.setdiff1d(np.flatnonzero(~table.fixed), adjusters, assume_unique=True)):
+            raise ValueError("every column is adjusted for or fixed, so there is nothing to explain")
+        return cls(table, y, weights, sample_weight is not None, folds, design, adjusters, reported, seed)
+
+    def rows(self, numbers: Indices, most: int | None = None) -> Rows:
+        """These rows, or a random choice of at most `most`, with weights that sum to 1."""
+        most = most or map_row_limit(len(self.table.names))
+        weights = np.ones(len(numbers)) if numbers.max() >= len(self.table) else self.weights[numbers]
+        chosen = np.flatnonzero(weights)
+        if len(chosen) > most:
+            chosen = np.sort(generator(self.seed, "rows").choice(chosen, most, replace=False))
+        return Rows(numbers[chosen], self.table.cells(numbers[chosen]), weights[chosen]).normalised()
+
+    def map_data(self, threads: int) -> MapData:
+        table = self.table
+        rows = self.rows(np.arange(len(table)) if table.map_rows is None else table.map_rows)
+        varies = np.fmax.reduce(rows.cells) > np.fmin.reduce(rows.cells)
+        frozen = self.reported[(~varies & (table.survey.highest > table.survey.lowest))[self.reported]]
+        if table.map_rows is not None and len(frozen):
+            raise ValueError(
+                f"column {table.names[frozen[0]]!r} varies in X but not in data, so there is nothing to redraw it "
+                "from; add rows to data, or leave data out"
+            )
+        units = np.unique(self.design.units(rows.numbers), return_inverse=True)[1]
+        movable = self.reported[varies[self.reported]]
+        adjusters = self.adjusters[~table.fixed[self.adjusters]]
+        return MapData(
+            rows,
+            units,
+            table.names,
+            table.rules,
+            table.survey.gaps,
+            movable,
+            adjusters[varies[adjusters]],
+            len(table),
+            self.seed,
+            threads,
+        )
+
+    def bounded(self) -> "Study":
+        return replace(self, table=self.table.bounded())
