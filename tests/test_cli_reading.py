@@ -209,7 +209,7 @@ def test_a_file_of_another_kind_is_refused(read, name, cause):
 
 
 def test_a_table_past_the_limit_is_refused_unparsed(read, monkeypatch):
-    monkeypatch.setattr(reading, "MOST_CELLS", 100)
+    monkeypatch.setattr(reading, "MAX_CELLS", 100)
     monkeypatch.setattr(pd, "read_csv", None)
     with pytest.raises(ValueError, match="more than 100 cells"):
         read(CSV)

@@ -89,7 +89,7 @@ def evaluator_of(estimator, X):
 def swaps(rng, table):
     """Each column's latent moves it to, or far from, the values of other rows."""
     cells, columns = table.cells(np.arange(len(table))), len(table.names)
-    values = np.nan_to_num(table.rules.numbers(cells))
+    values = np.nan_to_num(table.rules.values(cells))
     shifts = values[rng.integers(len(values), size=(len(values), 8))] - values[:, None]
     shifts[:, -2:] *= np.array([[-3], [0.5]])
     reach = Reach(np.arange(columns), np.ones(columns, np.intp), columns)

@@ -41,9 +41,9 @@ def all_whole(values: Floats) -> bool:
     return bool((values == np.floor(values)).all())
 
 
-def row_hashes(numbers: Floats) -> NDArray[np.uint64]:
+def row_hashes(values: Floats) -> NDArray[np.uint64]:
     """A fingerprint of each row."""
-    return pd.util.hash_pandas_object(pd.DataFrame(numbers + 0.0, copy=False), index=False).to_numpy()
+    return pd.util.hash_pandas_object(pd.DataFrame(values + 0.0, copy=False), index=False).to_numpy()
 
 
 def seed_for(seed: int, *purpose: str | int) -> int:

@@ -13,7 +13,7 @@ from unbraid.cli.names import Names, listed, tidy
 from unbraid.cli.reading import Source, read_raw
 from unbraid.cli.screening import refuse_totals, screen
 from unbraid.cli.targets import Target, read_target
-from unbraid.data.table import FEWEST_ROWS
+from unbraid.data.table import MIN_ROWS
 
 _ROLES = ("target", "event", "weights", "clusters")
 _LISTS = ("drop", "keep", "categorical", "adjust")
@@ -101,10 +101,8 @@ def _complete_rows(
                 f"in row {row_numbers[gaps.argmax()]}; fill it in, or skip such rows with --drop-incomplete"
             )
         complete &= ~gaps
-    if complete.sum() < FEWEST_ROWS:
-        raise ValueError(
-            f"the table has {complete.sum()} usable rows, where at least {FEWEST_ROWS} are needed"
-        )
+    if complete.sum() < MIN_ROWS:
+        raise ValueError(f"the table has {complete.sum()} usable rows, where at least {MIN_ROWS} are needed")
     return complete
 
 

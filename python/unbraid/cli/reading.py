@@ -15,8 +15,8 @@ import pandas as pd
 
 from unbraid.cli.names import Names, folded, listed, tidy
 
-MOST_CELLS = 25_000_000
-MOST_BYTES = 500_000_000
+MAX_CELLS = 25_000_000
+MAX_BYTES = 500_000_000
 _HEAD_ROWS = 30
 _SEPARATORS = ",;\t|"
 _TEXT = (".csv", ".tsv", ".txt", ".tab")
@@ -54,8 +54,8 @@ def read_raw(source: Source) -> RawTable:
         return _read_parquet(source)
     if not (name.endswith(_WORKBOOKS) or name.removesuffix(".gz").endswith(_TEXT)):
         raise ValueError(f"{path} must end in {', '.join((*_TEXT, '.csv.gz', *_PARQUET, *_WORKBOOKS))}")
-    if size > MOST_BYTES:
-        raise ValueError(f"{path} is larger than {MOST_BYTES // 10**6} MB; save it as Parquet")
+    if size > MAX_BYTES:
+        raise ValueError(f"{path} is larger than {MAX_BYTES // 10**6} MB; save it as Parquet")
     return _read_workbook(source) if name.endswith(_WORKBOOKS) else _read_text(source)
 
 
@@ -102,7 +102,7 @@ def _read_workbook(source: Source) -> RawTable:
         if len(rivals := [sheet for sheet, (has_name, width) in fits.items() if has_name and width > 1]) > 1:
             raise ValueError(f"sheets {listed(rivals)} all have {source.expected!r}; choose one with --sheet")
         sheet = max(fits, key=fits.__getitem__)
-        most_rows = MOST_CELLS // max(heads[sheet].shape[1], 1)
+        most_rows = MAX_CELLS // max(heads[sheet].shape[1], 1)
         grid = cells(book, sheet, source.skip_rows + most_rows + 1)
         _check_size(source, len(grid), most_rows)
         return _below_header(source, grid, None, [f"read sheet {sheet!r}."] if len(sheets) > 1 else [])
@@ -121,7 +121,7 @@ def _read_text(source: Source) -> RawTable:
         head = list(itertools.islice(lines(), _HEAD_ROWS))
         heads = {mark: _split_head(head, mark) for mark in _SEPARATORS}
         separator = max(heads, key=lambda mark: _separator_fit(heads[mark], source.expected))
-        most_rows = MOST_CELLS // max([1, *map(len, heads[separator])])
+        most_rows = MAX_CELLS // max([1, *map(len, heads[separator])])
         count = sum(1 for _ in itertools.islice(lines(), most_rows + 1))
     if "\0" in "".join(head[:1]):
         raise ValueError(f"{source.path} is binary or UTF-16; if it is text, give --encoding utf-16-le")
@@ -158,7 +158,7 @@ def _separator_fit(rows: list[list[str]], expected: str) -> tuple[int, ...]:
 
 def _check_size(source: Source, rows: int, most_rows: int) -> None:
     if rows > most_rows:
-        raise ValueError(f"{source.path} has more than {MOST_CELLS:,} cells; save it as Parquet")
+        raise ValueError(f"{source.path} has more than {MAX_CELLS:,} cells; save it as Parquet")
 
 
 def _is_blank(cell: Any) -> bool:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from unbraid._utils.arrays import all_whole
 from unbraid.cli.names import listed
-from unbraid.data.columns import FEW_VALUES, MOST_LEVELS
+from unbraid.data.columns import FEW_VALUES, MAX_LEVELS
 
 _IDENTIFIER_NAME = re.compile(
     r"(?i:(.*[\W_])?(id|uuid|identifier)|id[\W_].*|index|#|no\.|nr\.?|row[\W_]?(id|no|num|number|names?)?"
@@ -115,7 +115,7 @@ def _why_not_labels(name: str, values: pd.Categorical, kept: bool) -> str | None
         )
     if not kept and len(levels) == len(values) >= 10:
         return "different text in every row, like identifiers"
-    if len(levels) > min(MOST_LEVELS, max(FEW_VALUES, len(values) / 2)):
+    if len(levels) > min(MAX_LEVELS, max(FEW_VALUES, len(values) / 2)):
         raise ValueError(
             f"column {name!r} has {len(levels):,} different texts in {len(values):,} rows, too many for "
             "categories; merge them, or name it in --drop, or in --clusters if it ties rows together"

@@ -11,8 +11,8 @@ from unbraid.cli.arguments import LOSS_TASKS
 from unbraid.cli.names import listed
 from unbraid.data.outcomes import SURVIVAL
 
-MOST_CLASSES = 50
-_MOST_NUMBERED_CLASSES = 10
+MAX_CLASSES = 50
+_MAX_NUMBERED_CLASSES = 10
 _EVENT_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 
 
@@ -40,11 +40,11 @@ def read_target(
         raise ValueError(f"the target {name!r} is the same in every row, so there is nothing to explain")
     is_text, notes = isinstance(values, pd.Categorical), []
     if task is None:
-        few = len(distinct) <= _MOST_NUMBERED_CLASSES and counts.min() >= folds
+        few = len(distinct) <= _MAX_NUMBERED_CLASSES and counts.min() >= folds
         task = (
             "classification" if is_text or len(distinct) == 2 or (few and all_whole(values)) else "regression"
         )
-        if not is_text and 2 < len(distinct) <= _MOST_NUMBERED_CLASSES and all_whole(values):
+        if not is_text and 2 < len(distinct) <= _MAX_NUMBERED_CLASSES and all_whole(values):
             kind = "classes" if task == "classification" else "amounts"
             notes.append(
                 f"the {len(distinct)} values of {name!r} were taken as {kind} (--task changes this)."
@@ -83,10 +83,10 @@ def _stated_task(task: str | None, loss: str, has_event: bool) -> str | None:
 
 def _classes(name: str, values: Any, row_numbers: np.ndarray) -> np.ndarray:
     distinct, codes, counts = np.unique(np.asarray(values), return_inverse=True, return_counts=True)
-    if len(distinct) > MOST_CLASSES:
+    if len(distinct) > MAX_CLASSES:
         raise ValueError(
             f"the target {name!r} has {len(distinct):,} different values, such as {listed(distinct[:2])}; "
-            f"classification takes at most {MOST_CLASSES} classes, and regression needs plain numbers"
+            f"classification takes at most {MAX_CLASSES} classes, and regression needs plain numbers"
         )
     if counts.min() < 2:
         at = (counts[codes] < 2).argmax()

@@ -13,7 +13,7 @@ from unbraid.data.rules import ColumnRules, Kind
 
 COLUMN_TYPES = ("continuous", "bounded", "ordinal", "nominal", "fixed")
 FEW_VALUES = 20
-MOST_LEVELS = 200
+MAX_LEVELS = 200
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Survey:
     lowest: Floats
     highest: Floats
     observed: np.ndarray
-    gaps: Flags
+    has_missing: Flags
     values: dict[int, Floats]  # the distinct values of each column that may be discrete
 
 
@@ -65,7 +65,7 @@ def infer_rules(
     limits = np.full(len(names), FEW_VALUES)
     for column, stored in enumerate(storage):
         if stored.labels is not None or stated.get(column) in ("ordinal", "nominal"):
-            limits[column] = MOST_LEVELS
+            limits[column] = MAX_LEVELS
     found = survey(blocks(), limits)
     if len(infinite := np.flatnonzero(np.isinf(found.lowest) | np.isinf(found.highest))):
         raise ValueError(f"column {names[infinite[0]]!r} holds an infinite value")
@@ -108,7 +108,7 @@ def _type_of(name: str, stored: Storage, stated: str | None, values: Floats | No
         raise ValueError(f"column {name!r} holds labels, so it cannot be {stated}")
     if (labelled or stated in ("ordinal", "nominal")) and values is None:
         raise ValueError(
-            f"column {name!r} has more than {MOST_LEVELS} distinct values, like an identifier or free text; "
+            f"column {name!r} has more than {MAX_LEVELS} distinct values, like an identifier or free text; "
             f"merge its levels, {remedy}"
         )
     if stated or values is None:

@@ -37,7 +37,7 @@ class Container:
     def __len__(self) -> int:
         return self.matrix.shape[0]
 
-    def numbers(self, rows: Indices | slice) -> Floats:
+    def values(self, rows: Indices | slice) -> Floats:
         """A copy, which a slice is not by itself."""
         return self.matrix[rows].astype(np.float64, order="C", copy=isinstance(rows, slice))
 
@@ -45,14 +45,14 @@ class Container:
         """These rows, as the user gave them."""
         return self.native[rows]
 
-    def rebuild(self, numbers: Floats) -> Any:
-        return numbers.astype(self.native.dtype, copy=False)
+    def rebuild(self, values: Floats) -> Any:
+        return values.astype(self.native.dtype, copy=False)
 
     def read_alike(self, other: "Container", rows: Indices) -> Floats:
         """Rows of another table with the same columns, in this one's coding."""
         if any(storage.labels is not None for storage in other.storage):
             raise TypeError("data has text or categorical columns, but X is a numeric array")
-        return other.numbers(rows)
+        return other.values(rows)
 
 
 class SparseContainer(Container):
@@ -60,14 +60,14 @@ class SparseContainer(Container):
         super().__init__(native)
         self.matrix = native.tocsr()
 
-    def numbers(self, rows: Indices | slice) -> Floats:
+    def values(self, rows: Indices | slice) -> Floats:
         return self.matrix[rows].toarray().astype(np.float64, copy=False)
 
     def take(self, rows: Indices) -> Any:
         return self.matrix[rows].asformat(self.native.format)
 
-    def rebuild(self, numbers: Floats) -> Any:
-        return type(self.native)(super().rebuild(numbers))
+    def rebuild(self, values: Floats) -> Any:
+        return type(self.native)(super().rebuild(values))
 
 
 class FrameContainer(Container):
@@ -123,13 +123,13 @@ class FrameContainer(Container):
     def take(self, rows: Indices) -> Any:
         return self.frame[rows].to_native()
 
-    def rebuild(self, numbers: Floats) -> Any:
+    def rebuild(self, values: Floats) -> Any:
         if self.uniform:
             return pd.DataFrame(
-                numbers.astype(self.matrix.dtype, copy=False), columns=self.native.columns, copy=False
+                values.astype(self.matrix.dtype, copy=False), columns=self.native.columns, copy=False
             )
         columns = [
-            self._rebuild_column(position, values) for position, values in enumerate(_by_column(numbers).T)
+            self._rebuild_column(position, values) for position, values in enumerate(_by_column(values).T)
         ]
         if isinstance(self.native, pd.DataFrame):
             return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(self.native.columns, axis=1)
@@ -155,20 +155,20 @@ class FrameContainer(Container):
                 )
             lookup = {name: position for position, name in enumerate(other.names)}
             order = [lookup[name] for name in self.names]
-        numbers = other.numbers(rows)[:, order]
+        values = other.values(rows)[:, order]
         for position, source in enumerate(order):
             mine, theirs = self.storage[position], other.storage[source]
             if (mine.labels is None) != (theirs.labels is None):
                 raise TypeError(f"column {self.names[position]!r} is numeric in only one of X and data")
             if mine.unsupported:
-                numbers[:, position] = 0
+                values[:, position] = 0
             elif theirs.labels is not None:
                 assert isinstance(other, FrameContainer)
                 recode = np.append(
                     self._adopt_labels(position, theirs.labels, other.examples[source]), np.nan
                 )
-                numbers[:, position] = recode[np.nan_to_num(numbers[:, position], nan=-1).astype(np.intp)]
-        return numbers
+                values[:, position] = recode[np.nan_to_num(values[:, position], nan=-1).astype(np.intp)]
+        return values
 
     def _adopt_labels(self, position: int, labels: tuple[Any, ...], examples: nw.Series) -> Indices:
         """Adds the labels that X lacks, and returns the position of each of `labels`."""
@@ -209,18 +209,18 @@ class ObjectContainer(FrameContainer):
     def take(self, rows: Indices) -> Any:
         return self.array[rows]
 
-    def rebuild(self, numbers: Floats) -> Any:
-        return super().rebuild(numbers).to_numpy(dtype=self.array.dtype)
+    def rebuild(self, values: Floats) -> Any:
+        return super().rebuild(values).to_numpy(dtype=self.array.dtype)
 
 
 _LABEL_CONTENTS = ("string", "bytes", "boolean", "mixed-integer", "empty")
 
 
-def _by_column(numbers: Floats) -> Floats:
+def _by_column(values: Floats) -> Floats:
     """In a frame's own layout. Copied a cache-sized run of rows at a time, this is several times quicker."""
-    copy = np.empty(numbers.shape, order="F")
-    for run in runs(len(numbers), max(64, (1 << 15) // numbers.shape[1])):
-        copy[run] = numbers[run]
+    copy = np.empty(values.shape, order="F")
+    for run in runs(len(values), max(64, (1 << 15) // values.shape[1])):
+        copy[run] = values[run]
     return copy
 
 

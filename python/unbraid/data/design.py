@@ -14,9 +14,9 @@ class Design:
     clusters: Indices | None
     cross_fitted: bool
 
-    def units(self, numbers: Indices) -> Indices:
+    def units(self, row_ids: Indices) -> Indices:
         """The independent unit of each row. A row of `data` is a unit of its own."""
         if self.clusters is None:
-            return numbers
+            return row_ids
         total = len(self.clusters)
-        return np.where(numbers < total, self.clusters[np.minimum(numbers, total - 1)], numbers)
+        return np.where(row_ids < total, self.clusters[np.minimum(row_ids, total - 1)], row_ids)

@@ -49,12 +49,12 @@ class ColumnRules:
         owner = np.repeat(np.arange(len(self.kinds)), self.level_counts)
         return np.unique(owner[self.levels != np.arange(len(owner)) - self.level_starts[owner]])
 
-    def numbers(self, cells: Floats) -> Floats:
+    def values(self, cells: Floats) -> Floats:
         """Cells with each level's position replaced by its value."""
         if not len(columns := self.recoded):
             return cells
-        numbers, codes = cells.copy(), cells[:, columns]
+        values, codes = cells.copy(), cells[:, columns]
         missing = np.isnan(codes)
         places = np.where(missing, 0, codes).astype(np.intp) + self.level_starts[columns]
-        numbers[:, columns] = np.where(missing, np.nan, self.levels[places])
-        return numbers
+        values[:, columns] = np.where(missing, np.nan, self.levels[places])
+        return values

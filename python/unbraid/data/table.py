@@ -13,8 +13,8 @@ from unbraid.data.columns import Survey, infer_rules, stated_types
 from unbraid.data.containers import Container, open_container
 from unbraid.data.rules import ColumnRules
 
-FEWEST_ROWS = 10
-MOST_COLUMNS = 200_000
+MIN_ROWS = 10
+MAX_COLUMNS = 200_000
 _BLOCK_CELLS = 1 << 21
 
 
@@ -39,10 +39,10 @@ class Table:
     def cells(self, rows: Indices) -> Floats:
         own = rows < len(self)
         if own.all():
-            cells = self.container.numbers(rows)
+            cells = self.container.values(rows)
         else:
             cells = self.background[np.maximum(rows - len(self), 0)]
-            cells[own] = self.container.numbers(rows[own])
+            cells[own] = self.container.values(rows[own])
         if len(columns := self.rules.recoded):
             values, counts = cells[:, columns], self.rules.level_counts[columns]
             codes = values * 0  # keeps the gaps
@@ -56,7 +56,7 @@ class Table:
 
     def rebuild(self, cells: Floats) -> Any:
         """Cells in the container, names and dtypes of X."""
-        return self.container.rebuild(self.rules.numbers(cells))
+        return self.container.rebuild(self.rules.values(cells))
 
     def bounded(self) -> "Table":
         """The same table, with every column held within its observed range."""
@@ -70,8 +70,8 @@ def read_table(
 ) -> Table:
     container = _open(X, "X")
     names = container.names
-    if not 0 < len(names) <= MOST_COLUMNS:
-        raise ValueError(f"X has {len(names):,} columns; from 1 to {MOST_COLUMNS:,} are supported")
+    if not 0 < len(names) <= MAX_COLUMNS:
+        raise ValueError(f"X has {len(names):,} columns; from 1 to {MAX_COLUMNS:,} are supported")
     check_memory(len(container), len(names))
     if len(set(names)) < len(names):
         raise ValueError(f"X has more than one column named {pd.Index(names).value_counts().index[0]!r}")
@@ -86,7 +86,7 @@ def read_table(
 
     def blocks() -> Iterator[Floats]:
         yield from (
-            container.numbers(rows) for rows in runs(len(container), max(256, _BLOCK_CELLS // len(names)))
+            container.values(rows) for rows in runs(len(container), max(256, _BLOCK_CELLS // len(names)))
         )
         if len(background):
             yield background
@@ -100,10 +100,8 @@ def read_table(
 
 def _open(native: Any, name: str) -> Container:
     container = open_container(native, name)
-    if len(container) < FEWEST_ROWS:
-        raise ValueError(
-            f"{name} has too few rows: {len(container)}, where at least {FEWEST_ROWS} are needed"
-        )
+    if len(container) < MIN_ROWS:
+        raise ValueError(f"{name} has too few rows: {len(container)}, where at least {MIN_ROWS} are needed")
     return container
 
 
@@ -115,16 +113,16 @@ def _match_rows(container: Container, background: Floats) -> tuple[Floats, Indic
     """
     step = _BLOCK_CELLS // background.shape[1]
     own = pd.Index(
-        np.concatenate([row_hashes(container.numbers(rows)) for rows in runs(len(container), step)])
+        np.concatenate([row_hashes(container.values(rows)) for rows in runs(len(container), step)])
     )
     theirs = pd.Index(row_hashes(background))
-    numbers = np.full(len(theirs), -1)
+    row_ids = np.full(len(theirs), -1)
     if own.equals(theirs):
-        numbers = np.arange(len(own))
+        row_ids = np.arange(len(own))
     elif own.duplicated().mean() < 0.05:
         once = np.flatnonzero(~own.duplicated())
         found = own[once].get_indexer(theirs)
-        numbers = np.where((found < 0) | theirs.duplicated(), -1, once[found])
-    new = numbers < 0
-    numbers[new] = len(own) + np.arange(new.sum())
-    return background[new], numbers
+        row_ids = np.where((found < 0) | theirs.duplicated(), -1, once[found])
+    new = row_ids < 0
+    row_ids[new] = len(own) + np.arange(new.sum())
+    return background[new], row_ids

@@ -44,12 +44,12 @@ def trace_inputs(table: Table, prepare: Callable[[Any], Any] | None, probe: Floa
         np.float64
     )
     if prepare is None:
-        levels = rules.numbers(codes).T
+        levels = rules.values(codes).T
         for column, storage in enumerate(table.container.storage):
             if storage.labels:  # booleans, or categories that are numbers
                 levels[column] = np.array(storage.labels, dtype=np.float64)[levels[column].astype(np.intp)]
         nothing = np.full(columns, np.nan)
-        return Inputs(np.arange(columns), np.ones(columns), np.zeros(columns), levels, nothing, rules.numbers)
+        return Inputs(np.arange(columns), np.ones(columns), np.zeros(columns), levels, nothing, rules.values)
 
     def transform(cells: Floats) -> Floats:
         features = prepare(table.rebuild(cells.copy()))
@@ -65,7 +65,7 @@ def trace_inputs(table: Table, prepare: Callable[[Any], Any] | None, probe: Floa
     slope = np.nan_to_num((outcomes[1] - outcomes[0]) / np.where(high > low, high - low, np.inf))
     exact = (outcomes[:-1] == tried[:-1]).all(axis=0)
     slope, offset = np.where(exact, 1, slope), np.where(exact, 0, outcomes[0] - slope * low)
-    missing = np.where(table.survey.gaps[source], outcomes[-1], np.nan)
+    missing = np.where(table.survey.has_missing[source], outcomes[-1], np.nan)
     inputs = Inputs(source, slope, offset, outcomes[:most_levels].T, missing, transform)
 
     precision = 1e-5 if (rules.kinds == Kind.SINGLE).any() else 1e-10
@@ -91,7 +91,7 @@ def _trial_cells(table: Table, codes: Floats) -> Floats:
     trials[:, survey.observed == 0] = np.nan
     labelled = np.array([storage.labels is not None for storage in table.container.storage]) & table.fixed
     trials[:, labelled] = 0
-    return np.vstack([trials, np.where(survey.gaps, np.nan, trials[0])])
+    return np.vstack([trials, np.where(survey.has_missing, np.nan, trials[0])])
 
 
 def _sources(trials: Floats, outcomes: Floats, transform: Callable[[Floats], Floats]) -> Indices:

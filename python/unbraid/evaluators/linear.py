@@ -35,7 +35,7 @@ class LinearEvaluator:
         feature, level = np.repeat(every, counts), ranges(np.zeros_like(counts), counts)
         places = rules.level_starts[source[feature]] + level
         self.levels = summed(len(rules.levels), places, inputs.levels[feature, level], feature)
-        if not (np.isfinite(self.missing[table.survey.gaps]).all() and np.isfinite(self.levels).all()):
+        if not (np.isfinite(self.missing[table.survey.has_missing]).all() and np.isfinite(self.levels).all()):
             raise Unsupported("the model has no term for a missing value")
 
     def __call__(self, table: Table, moves: Perturbation, threads: int) -> tuple[Floats, Floats]:

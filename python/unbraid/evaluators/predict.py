@@ -45,7 +45,9 @@ def predict_cells(predict: Callable[[Any], Any], table: Table, cells: Floats) ->
             f"the model returned shape {predictions.shape} for {len(cells)} rows; expected one row each"
         )
     if not np.isfinite(predictions).all():
-        hint = " (X has missing values: does the model accept them?)" if table.survey.gaps.any() else ""
+        hint = (
+            " (X has missing values: does the model accept them?)" if table.survey.has_missing.any() else ""
+        )
         raise ValueError(f"the model returned NaN or infinite predictions{hint}")
     return predictions.reshape(len(cells), -1)
 

@@ -22,15 +22,15 @@ from unbraid.losses import resolve_loss
 from unbraid.maps.base import FittedMap, MapData
 from unbraid.models import adapt
 from unbraid.results.result import Result
+from unbraid.scoring.dataset import Dataset
 from unbraid.scoring.draws import SAMPLING_METHODS, Pool
 from unbraid.scoring.fitting import FittedFold, Fitter
 from unbraid.scoring.folds import check_cv, plan_folds
 from unbraid.scoring.loop import Job, Resampling, Sampler, plan_batches, score_batch
 from unbraid.scoring.objective import Objective
-from unbraid.scoring.study import Study
 from unbraid.scoring.tally import Tally
 
-MOST_DRAWS = 100_000
+MAX_DRAWS = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +102,7 @@ class Explainer:
         one_of("sampling_method", self.sampling_method, SAMPLING_METHODS)
         one_of("evaluator", self.evaluator, ("auto", "predict"))
         if self.nsamples is not None:
-            whole_number("nsamples", self.nsamples, 1, MOST_DRAWS)
+            whole_number("nsamples", self.nsamples, 1, MAX_DRAWS)
         if self.batch_size is not None:
             whole_number("batch_size", self.batch_size, 1)
         thread_count(self.n_jobs)
@@ -131,22 +131,22 @@ class Explainer:
         survival = model.task == "risk" or (loss is not None and loss.outcome == "survival")
         y = None if y is None else read_outcome(y, len(table), survival)
         plan = partial(plan_folds, model, self.cv, table, y, seed)
-        study = Study.read(table, sample_weight, clusters, self.adjust, seed, y, plan)
-        data = study.map_data(threads)
-        fitter = Fitter(study, model, loss, self.evaluator == "auto", self.batch_size)
+        dataset = Dataset.read(table, sample_weight, clusters, self.adjust, seed, y, plan)
+        data = dataset.map_data(threads)
+        fitter = Fitter(dataset, model, loss, self.evaluator == "auto", self.batch_size)
         fitted = self._fit_folds(fitter, data)
         objective = fitter.objective(fitted, threads)
         fitted_map = self._fit_map(data) if len(data.movable) else FittedMap([])
-        resamplings = self._resamplings(study, fitted_map, threads)
+        resamplings = self._resamplings(dataset, fitted_map, threads)
         width = len(fitted_map.group_names or table.names)
 
         notes = []
         try:
-            tally = self._score(study, objective, fitted, resamplings, width, threads)
+            tally = self._score(dataset, objective, fitted, resamplings, width, threads)
         except BadPrediction:
             # A linear move can leave a column's domain, as with a logarithm. Bounds would bias every other model.
             try:
-                tally = self._score(study.bounded(), objective, fitted, resamplings, width, threads)
+                tally = self._score(dataset.bounded(), objective, fitted, resamplings, width, threads)
             except BadPrediction as error:
                 raise error.__cause__ or error from None
             notes.append(
@@ -160,7 +160,7 @@ class Explainer:
             "sampling_method": self.sampling_method,
             "meaning": self.meaning,
         }
-        return assemble_result(study, tally, fitted, len(data.rows), fitted_map, options, notes, threads)
+        return assemble_result(dataset, tally, fitted, len(data.rows), fitted_map, options, notes, threads)
 
     def _fit_map(self, data: MapData) -> FittedMap:
         raise NotImplementedError
@@ -178,18 +178,18 @@ class Explainer:
         return whole_number("random_state", state, 0)
 
     def _fit_folds(self, fitter: Fitter, data: MapData) -> list[FittedFold]:
-        folds = fitter.study.folds
+        folds = fitter.dataset.folds
         fits = run_tasks(Fitter.fit_fold, fitter, range(len(folds)), data.threads)
         return list(tracked(fits, len(folds), "Fitting", False if folds[0].train is None else self.progress))
 
-    def _resamplings(self, study: Study, fitted_map: FittedMap, threads: int) -> list[Resampling]:
+    def _resamplings(self, dataset: Dataset, fitted_map: FittedMap, threads: int) -> list[Resampling]:
         permutes = self.sampling_method in ("permutation", "condperm")
-        explained = study.rows(np.flatnonzero(study.design.times_scored)) if permutes else None
+        explained = dataset.rows(np.flatnonzero(dataset.design.times_scored)) if permutes else None
         resamplings = []
         for assignment in fitted_map.assignments:
-            pool = Pool(assignment.part, self.sampling_method, explained, study.seed, threads)
+            pool = Pool(assignment.part, self.sampling_method, explained, dataset.seed, threads)
             first, second = (
-                Sampler.build(assignment.part, pool, self._draws, len(study.table), study.seed, purpose)
+                Sampler.build(assignment.part, pool, self._draws, len(dataset.table), dataset.seed, purpose)
                 for purpose in ("draws", "redraws")
             )
             resamplings.append(Resampling(assignment, first, second))
@@ -197,7 +197,7 @@ class Explainer:
 
     def _score(
         self,
-        study: Study,
+        dataset: Dataset,
         objective: Objective,
         fitted: list[FittedFold],
         resamplings: list[Resampling],
@@ -205,11 +205,11 @@ class Explainer:
         threads: int,
     ) -> Tally:
         keep_freed_memory()
-        shares: Floats = study.design.weights / np.maximum(study.design.times_scored, 1)
+        shares: Floats = dataset.design.weights / np.maximum(dataset.design.times_scored, 1)
         evaluators = [fit.evaluator for fit in fitted]
-        job = Job(study.table, objective, self.method != "cpi", shares, evaluators, resamplings)
-        batches = list(plan_batches(job, [fold.test for fold in study.folds], fitted[0].probe.shape[1]))
-        tally, scored = Tally(job, study.design, width), run_tasks(score_batch, job, batches, threads)
+        job = Job(dataset.table, objective, self.method != "cpi", shares, evaluators, resamplings)
+        batches = list(plan_batches(job, [fold.test for fold in dataset.folds], fitted[0].probe.shape[1]))
+        tally, scored = Tally(job, dataset.design, width), run_tasks(score_batch, job, batches, threads)
         for scores, batch in zip(
             tracked(scored, len(batches), "Scoring", self.progress), batches, strict=True
         ):

@@ -14,8 +14,8 @@ from unbraid.explainers.gaussian import OTExplainer
 from unbraid.maps.backbone import Backbone
 from unbraid.maps.base import FittedMap, MapData
 from unbraid.maps.flow.fitted import FlowMap
-from unbraid.maps.learned import FEWEST_UNITS, curved_blocks
-from unbraid.scoring.study import Study
+from unbraid.maps.learned import MIN_UNITS, curved_blocks
+from unbraid.scoring.dataset import Dataset
 
 _WIDEST_FOUND_BLOCK = 128
 
@@ -74,8 +74,8 @@ class FlowExplainer(OTExplainer):
         """Trains the map that a call on X would, for reuse as `map=` with any model or outcome."""
         seed = self._seed()
         table = read_table(X, self.data, self.column_types, seed)
-        study = Study.read(table, sample_weight, clusters, self.adjust, seed)
-        data = study.map_data(thread_count(self.n_jobs))
+        dataset = Dataset.read(table, sample_weight, clusters, self.adjust, seed)
+        data = dataset.map_data(thread_count(self.n_jobs))
         if not len(data.movable):
             raise ValueError("no column varies, so there is nothing to map")
         return self._train(Backbone(data, self.structure))
@@ -101,10 +101,8 @@ class FlowExplainer(OTExplainer):
         blocks = [block for block in blocks if len(block)]
         if blocks and np.bincount(np.concatenate(blocks)).max() > 1:
             raise ValueError("blocks must not share a column")
-        if data.units.max() + 1 < FEWEST_UNITS or any(
-            data.rules.widths[block].sum() > 512 for block in blocks
-        ):
+        if data.units.max() + 1 < MIN_UNITS or any(data.rules.widths[block].sum() > 512 for block in blocks):
             raise ValueError(
-                f"a flow needs at least {FEWEST_UNITS} rows or clusters, and blocks of at most 512 coordinates"
+                f"a flow needs at least {MIN_UNITS} rows or clusters, and blocks of at most 512 coordinates"
             )
         return blocks

@@ -30,7 +30,7 @@ class _LeftOut(GroupPart):
     def perturb(
         self, rows: Rows, rules: ColumnRules, latents: Floats, steps: Floats, threads: int
     ) -> tuple[Perturbation, Floats]:
-        return replace(Perturbation.still(rows.cells, rules), numbers=rows.numbers), np.ones(
+        return replace(Perturbation.still(rows.cells, rules), row_ids=rows.row_ids), np.ones(
             (1, len(self.groups))
         )
 
@@ -46,21 +46,21 @@ class _Refits:
 
     def __call__(self, table: Table, moves: Perturbation, threads: int) -> tuple[Floats, Floats]:
         own, moved = self.full(table, moves, threads)
-        return own, moved if moves.numbers is None else self.reduced[
-            np.searchsorted(self.test, moves.numbers), ..., None
+        return own, moved if moves.row_ids is None else self.reduced[
+            np.searchsorted(self.test, moves.row_ids), ..., None
         ]
 
 
 def _predict_without(fitter: Fitter, task: tuple[int, Indices], threads: int) -> Floats:
     """The columns stay, emptied of information, because a pipeline or formula asks for them by name."""
-    study, (number, columns) = fitter.study, task
-    fold, table = study.folds[number], study.table
+    dataset, (number, columns) = fitter.dataset, task
+    fold, table = dataset.folds[number], dataset.table
     assert fold.train is not None
     train, test = table.cells(fold.train), table.cells(fold.test)
     if fitter.model.takes_constants:
         train[:, columns] = test[:, columns] = np.nan_to_num(np.fmin.reduce(train[:, columns]))
     else:
-        rng = generator(study.seed, "left out", number)
+        rng = generator(dataset.seed, "left out", number)
         test[:, columns] = rng.choice(train[:, columns], len(test))
         train[:, columns] = rng.permutation(train[:, columns])
     return predict_cells(fitter.fit_model(number, table.rebuild(train), threads).predict, table, test)
@@ -96,7 +96,7 @@ class LOCOExplainer(GroupedExplainer):
             raise ValueError("LOCOExplainer draws nothing, so it takes no nsamples, sampling_method or data")
 
     def _fit_folds(self, fitter: Fitter, data: MapData) -> list[FittedFold]:
-        folds = fitter.study.folds
+        folds = fitter.dataset.folds
         if folds[0].train is None:
             raise ValueError(
                 "LOCOExplainer refits the model, so it needs y and an estimator, and cannot use cv='prefit'"

@@ -19,7 +19,7 @@ _CHUNK_NUMBERS = 1 << 22
 # A studentised mean with skewness g needs an interval wider by this multiple of g^2 to cover 95%: the term
 # (z^4 + 2 z^2 - 3) / 18 of its Edgeworth expansion. Importance is a mean of squares, so it is always skewed.
 _EDGEWORTH = 1.08
-_MOST_SKEW = 0.06  # beyond this an outlier is at work, and has already widened the interval
+_MAX_SKEW = 0.06  # beyond this an outlier is at work, and has already widened the interval
 _FOLD_CORRELATION = 0.8  # at most 1 in theory; forests on pure noise need 0.5
 
 
@@ -83,7 +83,7 @@ def error_rows(
     units = len(np.unique(scores.units[scores.weights > 0]))
     correction = np.sqrt(units / (units - 1))
     errors, skewness = _compact(_unit_sums([scores, influence]), threads)
-    errors = errors * (correction * (1 + _EDGEWORTH * np.minimum(skewness**2, _MOST_SKEW)))
+    errors = errors * (correction * (1 + _EDGEWORTH * np.minimum(skewness**2, _MAX_SKEW)))
     # Only importance that is surely there can be lost, so this never decides a test against zero.
     loss = -leaked * np.maximum(scores.mean - 2 * standard_errors(errors), 0)
     parts = [errors, shifts, loss[None]]

@@ -11,7 +11,7 @@ from unbraid.maps.layout import Layout
 from unbraid.maps.standardise import Projection, Standardiser, adjustment
 
 STRUCTURES = ("auto", "dense", "blocks")
-MOST_DENSE = 2000
+MAX_DENSE = 2000
 
 
 class Backbone:
@@ -20,9 +20,9 @@ class Backbone:
         self.shared: list[Assignment] = []
         self.notes: list[str] = []
         rows, width = len(data.rows), int(data.rules.widths[data.movable].sum())
-        if structure == "dense" and width > MOST_DENSE:
+        if structure == "dense" and width > MAX_DENSE:
             raise ValueError(
-                f"a dense map of {width:,} coordinates is past the limit of {MOST_DENSE:,}; use structure='auto'"
+                f"a dense map of {width:,} coordinates is past the limit of {MAX_DENSE:,}; use structure='auto'"
             )
         # A dense map leaks about width / (2 rows) of the importance to features that have none.
         wide = width > rows / 2 or width > max(100, rows / 5) or width > 400

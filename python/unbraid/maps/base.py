@@ -19,21 +19,21 @@ from unbraid.maps.perturbation import Perturbation, Reach
 class Rows:
     """Rows of a table. Their numbers key any randomness, so a row is treated alike in every batch."""
 
-    numbers: Indices
+    row_ids: Indices
     cells: Floats
     weights: Floats
 
     def __len__(self) -> int:
-        return len(self.numbers)
+        return len(self.row_ids)
 
     def __getitem__(self, chosen: Indices | Flags | slice) -> "Rows":
-        return Rows(self.numbers[chosen], self.cells[chosen], self.weights[chosen])
+        return Rows(self.row_ids[chosen], self.cells[chosen], self.weights[chosen])
 
     def normalised(self) -> "Rows":
         return replace(self, weights=self.weights / self.weights.sum())
 
     def uniforms(self, width: int, seed: int, *purpose: str | int) -> Floats:
-        return core.row_uniforms(seed_for(seed, *purpose), self.numbers, width)
+        return core.row_uniforms(seed_for(seed, *purpose), self.row_ids, width)
 
     def normals(self, width: int, seed: int, *purpose: str | int) -> Floats:
         return special.ndtri(self.uniforms(width, seed, *purpose))
@@ -47,7 +47,7 @@ class MapData:
     units: Indices  # the cluster of each row
     names: list[str]
     rules: ColumnRules
-    gaps: Flags  # columns with a missing cell here or among the rows to explain
+    has_missing: Flags  # columns with a missing cell here or among the rows to explain
     movable: Indices
     adjusters: Indices
     explained_rows: int
@@ -59,7 +59,7 @@ class MapData:
 
     def observed(self, columns: Indices) -> Floats:
         """The share of the rows in which each of these columns has a value."""
-        shares, gappy = np.ones(len(columns)), self.gaps[columns]
+        shares, gappy = np.ones(len(columns)), self.has_missing[columns]
         shares[gappy] = self.rows.weights @ ~np.isnan(self.rows.cells[:, columns[gappy]])
         return np.maximum(shares, 1 / len(self.rows))
 

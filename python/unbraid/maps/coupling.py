@@ -16,7 +16,7 @@ from unbraid.maps.perturbation import Form, Perturbation, shifted
 from unbraid.maps.standardise import Projection, Standardiser, moments, scaled
 from unbraid.transport import PointCloud, sinkhorn
 
-_MOST_DONORS = 2000
+_MAX_DONORS = 2000
 _NORMAL_POINTS = 1024
 # Blurring by epsilon costs about epsilon / 2 of the importance: 5% for a pair at this share of the median.
 _EPSILON_SHARE = 0.035
@@ -24,7 +24,7 @@ _EPSILON_SHARE = 0.035
 
 def fits_a_coupling(block: Indices, data: MapData) -> bool:
     """With under about six rows along each column, a coupling is a nearest-neighbour map."""
-    rows = min(len(data.rows), _MOST_DONORS)
+    rows = min(len(data.rows), _MAX_DONORS)
     return bool(len(block) <= max(2, np.log(rows) / np.log(6)) and data.rules.widths[block].sum() <= 16)
 
 
@@ -82,7 +82,7 @@ class CouplingPart(Part):
         self.data, self.layout = data, Layout(blocks, data.rules)
         layout = self.layout
         self.standardise, self.pairs = Standardiser(layout, data, covariates), Sensitivities(layout)
-        donors = data.rows[np.sort(generator(data.seed, "donors").permutation(len(data.rows))[:_MOST_DONORS])]
+        donors = data.rows[np.sort(generator(data.seed, "donors").permutation(len(data.rows))[:_MAX_DONORS])]
         self.standard = self.standardise(donors)
         self._fit_cost(donors.weights)
         self.points = self._in_cost_space(self.standard)

@@ -14,7 +14,7 @@ from unbraid.maps.layout import Layout
 
 _LEVEL = 0.05
 _TEST_ROWS = 5000
-_MOST_NEIGHBOURS = 24
+_MAX_NEIGHBOURS = 24
 
 
 @dataclass(frozen=True)
@@ -79,10 +79,9 @@ def dependent_pairs(
             squares /= critical[np.outer(counts[own], counts[later])] if degree > 1 else critical[1]
             hits = squares > 1
             hits &= layout.latent_of[own, None] < layout.latent_of[later]
-            for row in np.flatnonzero(hits.sum(axis=1) > _MOST_NEIGHBOURS):
+            for row in np.flatnonzero(hits.sum(axis=1) > _MAX_NEIGHBOURS):
                 hits[row] &= (
-                    squares[row]
-                    >= np.partition(squares[row, hits[row]], -_MOST_NEIGHBOURS)[-_MOST_NEIGHBOURS]
+                    squares[row] >= np.partition(squares[row, hits[row]], -_MAX_NEIGHBOURS)[-_MAX_NEIGHBOURS]
                 )
             first, second = np.nonzero(hits)
             found.append(

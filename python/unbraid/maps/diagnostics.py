@@ -13,7 +13,7 @@ from unbraid.maps.layout import Layout
 from unbraid.maps.perturbation import shifted
 from unbraid.maps.standardise import moments, scaled
 
-_MOST_COORDINATES = 160
+_MAX_COORDINATES = 160
 _MMD_ROWS = 1000
 
 
@@ -82,7 +82,7 @@ class MapCheck:
         columns = np.array(sorted(latents, key=lambda column: -self.importance[column]))
         widths = np.array([latents[column].shape[1] for column in columns])
         columns = np.sort(
-            columns[: max(2, np.searchsorted(np.cumsum(widths), _MOST_COORDINATES, side="right"))]
+            columns[: max(2, np.searchsorted(np.cumsum(widths), _MAX_COORDINATES, side="right"))]
         )
         squared = _pair_dependence([latents[column] for column in columns], self.threads)
         dcor, names = np.sqrt(np.maximum(squared, 0)), tuple(data.names[column] for column in columns)
@@ -105,8 +105,8 @@ class MapCheck:
     def _size(self) -> float:
         """The rows that set the level of chance dependence. A map fitted on other rows adds its own."""
         first = self.assignments[0]
-        fitted_on = first.part.data.rows.numbers
-        apart = first.serves is None and not np.isin(self.rows.numbers, fitted_on).all()
+        fitted_on = first.part.data.rows.row_ids
+        apart = first.serves is None and not np.isin(self.rows.row_ids, fitted_on).all()
         return 1 / (1 / len(self.rows) + apart / len(fitted_on))
 
     def _latents_and_decoded(self) -> tuple[dict[int, Floats], Floats]:
@@ -117,7 +117,7 @@ class MapCheck:
             part, layout = assignment.part, assignment.part.layout
             served = np.arange(len(self.rows))
             if assignment.serves is not None:
-                served = served[assignment.serves[self.rows.numbers]]
+                served = served[assignment.serves[self.rows.row_ids]]
             if not len(served):
                 continue
             rows = self.rows[served]

@@ -46,7 +46,7 @@ class Layout:
 
     def coordinates(self, cells: Floats) -> Floats:
         """Values, with a nominal column as one indicator for each level. A gap stays NaN."""
-        values = self.rules.numbers(cells)[:, self.columns[self.latent_of]]
+        values = self.rules.values(cells)[:, self.columns[self.latent_of]]
         nominal = np.flatnonzero(self.rules.kinds[self.columns[self.latent_of]] == Kind.NOMINAL)
         codes = cells[:, self.columns[self.latent_of[nominal]]]
         level = nominal - self.latent_starts[self.latent_of[nominal]]

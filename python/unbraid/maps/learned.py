@@ -13,8 +13,8 @@ from unbraid.maps.gaussian import GaussianPart
 from unbraid.maps.layout import Layout
 
 MEMBERS = 3  # each is fitted without one fold of the rows, and serves that fold
-FEWEST_UNITS = 30
-_MOST_COORDINATES = 400
+MIN_UNITS = 30
+_MAX_COORDINATES = 400
 _BEYOND_CHANCE = 1.4  # times the critical value
 
 
@@ -24,9 +24,9 @@ def curved_blocks(backbone: Backbone, fits: Callable[[Indices], bool], kind: str
     A non-linear map over independent columns would invent dependence between them, so it never gets any.
     """
     data = backbone.data
-    if data.units.max() + 1 < FEWEST_UNITS:
+    if data.units.max() + 1 < MIN_UNITS:
         backbone.notes.append(
-            f"a {kind} needs at least {FEWEST_UNITS} rows or clusters, so the map is Gaussian OT."
+            f"a {kind} needs at least {MIN_UNITS} rows or clusters, so the map is Gaussian OT."
         )
         return []
     layout = backbone.alone(data.movable)
@@ -42,7 +42,7 @@ def curved_blocks(backbone: Backbone, fits: Callable[[Indices], bool], kind: str
     blocks = [block for block in blocks if len(block) > 1]
     strengths = _left_by_whitening(blocks, backbone) if blocks else np.zeros(0)
 
-    chosen, refused, room = [], [], _MOST_COORDINATES
+    chosen, refused, room = [], [], _MAX_COORDINATES
     for position in np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths)]:
         block = blocks[position]
         width = data.rules.widths[block].sum()
@@ -86,8 +86,8 @@ def with_members(backbone: Backbone, members: Sequence[Part], folds: Indices) ->
         np.setdiff1d(data.movable, members[0].layout.columns if members else [])
     )
     serving = np.arange(data.explained_rows) % MEMBERS
-    explained = data.rows.numbers < data.explained_rows
-    serving[data.rows.numbers[explained]] = folds[explained]
+    explained = data.rows.row_ids < data.explained_rows
+    serving[data.rows.row_ids[explained]] = folds[explained]
     learned = [
         Assignment(part, serving == member, rival=len(assignments) + (member + 1) % MEMBERS)
         for member, part in enumerate(members)

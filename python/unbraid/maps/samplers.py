@@ -81,7 +81,9 @@ class MarginalPart(GroupPart):
         cells = data.rows.cells[:, self.columns]
         self.mean, self.deviation = moments(cells, data.rows.weights)
         self.observed = {
-            at: values[~np.isnan(values)] for at, values in enumerate(cells.T) if data.gaps[self.columns[at]]
+            at: values[~np.isnan(values)]
+            for at, values in enumerate(cells.T)
+            if data.has_missing[self.columns[at]]
         }
 
     def encode(self, rows: Rows, threads: int) -> Floats:

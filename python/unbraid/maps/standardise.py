@@ -76,7 +76,7 @@ class Standardiser:
         values = layout.coordinates(rows.cells)
         self.centre, self.spread = moments(values, rows.weights)
         values = scaled(values, self.centre, self.spread)
-        self.gappy: list[int] = np.flatnonzero(data.gaps[layout.columns]).tolist()
+        self.gappy: list[int] = np.flatnonzero(data.has_missing[layout.columns]).tolist()
         self.coefficients = np.zeros((0, layout.width))
         self.mean, self.deviation = np.zeros(layout.width), (self.spread > 0).astype(np.float64)
         if covariates:

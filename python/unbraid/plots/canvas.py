@@ -17,7 +17,7 @@ from unbraid.results.wording import describe_loss, printable
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#8a8a8a"
 SERIES = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
-MOST_SHOWN = 200
+MAX_SHOWN = 200
 _LONGEST_LABEL = 32
 
 
@@ -108,7 +108,7 @@ def _shortened(text: str, telling: int) -> str:
 
 
 def largest(sizes: Floats, top: int) -> Indices:
-    return np.argsort(-sizes, kind="stable")[: whole_number("top", top, 1, MOST_SHOWN)]
+    return np.argsort(-sizes, kind="stable")[: whole_number("top", top, 1, MAX_SHOWN)]
 
 
 def choose(result: Result, features: Any, top: int, sizes: Floats) -> Indices:
@@ -116,8 +116,8 @@ def choose(result: Result, features: Any, top: int, sizes: Floats) -> Indices:
     if features is None:
         return largest(sizes, top)
     chosen = positions_of("features", features, result.feature_names)
-    if not 0 < len(chosen) <= MOST_SHOWN:
-        raise ValueError(f"features must name from 1 to {MOST_SHOWN} features, not {len(chosen):,}")
+    if not 0 < len(chosen) <= MAX_SHOWN:
+        raise ValueError(f"features must name from 1 to {MAX_SHOWN} features, not {len(chosen):,}")
     return chosen
 
 

@@ -12,7 +12,7 @@ from unbraid._utils.validation import whole_number
 from unbraid.plots.canvas import (
     BLUE,
     GREY,
-    MOST_SHOWN,
+    MAX_SHOWN,
     SERIES,
     add_legend_below,
     largest,
@@ -82,7 +82,7 @@ def plot_comparison(
         methods = {name: _relative(part) for name, part in methods.items()}
     scores = pd.DataFrame({at: part["score"] for at, part in enumerate(methods.values())})
     best_ranks = scores.rank(ascending=False, method="first").min(axis=1).to_numpy()
-    chosen = largest(-best_ranks, whole_number("top", top, 1, MOST_SHOWN))
+    chosen = largest(-best_ranks, whole_number("top", top, 1, MAX_SHOWN))
     chosen = chosen[np.argsort(-scores[0].to_numpy()[chosen], kind="stable")]
 
     ax = named_rows(ax, table.index[chosen], 0.1 + 0.11 * len(methods))

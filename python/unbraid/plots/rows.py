@@ -28,7 +28,7 @@ from unbraid.results.result import Result
 
 _SWARM_BINS = 70
 _TREND_BINS = 12
-_MOST_LEVELS = 25
+_MAX_LEVELS = 25
 # The usual diverging palettes fade to white in the middle, where most points are.
 _LOW_TO_HIGH = colors.LinearSegmentedColormap.from_list("low to high", [BLUE, "#b48ac4", "#f08000"])
 
@@ -102,7 +102,7 @@ def plot_dependence(result: Result, feature: Any, *, target: str = "X", ax: Axes
     if labels := result.sample.labels.get(at):
         ax = _by_level(ax, values, scores, labels)
         levels = len(np.unique(values))
-        left_out += [f"the {levels - _MOST_LEVELS} rarest levels"] if levels > _MOST_LEVELS else []
+        left_out += [f"the {levels - _MAX_LEVELS} rarest levels"] if levels > _MAX_LEVELS else []
         ax.set_xlabel(f"Row score ({loss_units(result)}){_tame_tails(ax, 'x', scores)}", fontsize=9)
     else:
         ax = _by_number(ax, values, scores)
@@ -211,7 +211,7 @@ def _by_number(ax: Axes | None, values: Floats, scores: Floats) -> Axes:
 
 def _by_level(ax: Axes | None, values: Floats, scores: Floats, labels: list[str]) -> Axes:
     levels, counts = np.unique(values, return_counts=True)
-    levels = levels[np.sort(largest(counts.astype(np.float64), _MOST_LEVELS))]
+    levels = levels[np.sort(largest(counts.astype(np.float64), _MAX_LEVELS))]
     ax = named_rows(ax, [labels[int(level)] for level in levels], 0.4)
     members = [scores[values == level] for level in levels]
     for line, own in enumerate(members):

@@ -15,7 +15,7 @@ from unbraid.r.wording import in_r_terms
 from unbraid.results.result import Result, Sample
 from unbraid.results.summary import Settings
 
-_MOST_DENSE_WEIGHTS = 2000
+_MAX_DENSE_WEIGHTS = 2000
 
 
 def to_r(result: Result) -> Any:
@@ -39,7 +39,7 @@ def as_record(result: Result, diagnose: bool = True) -> Attributed:
         },
         "errors_X": by_feature(result.features.errors),
         "errors_Z": by_feature(result.latents.errors),
-        "weights": by_feature(result.weights, names) if len(names) <= _MOST_DENSE_WEIGHTS else None,
+        "weights": by_feature(result.weights, names) if len(names) <= _MAX_DENSE_WEIGHTS else None,
         "feature_names": names,
         "rows": result.rows + 1,
         "evaluator": result.evaluator,

@@ -39,7 +39,7 @@ class Pool:
         self.starts = part.latent_starts
         self.regression: tuple[Floats, Floats] | None = None
         self.latents = latents = part.encode(rows, threads)
-        self.order = np.argsort(rows.numbers)
+        self.order = np.argsort(rows.row_ids)
         if method == "condperm" and part.per_column:
             self.regression = _regression_on_others(part, latents, rows.weights)
             latents = self.origins(part, latents, threads)
@@ -81,11 +81,11 @@ class Pool:
 
     def latents_of(self, part: Part, rows: Rows, threads: int) -> Floats:
         """Rows that are all in the pool need no second encoding."""
-        known = self.rows.numbers
-        positions = self.order[np.searchsorted(known, rows.numbers, sorter=self.order) % len(known)]
+        known = self.rows.row_ids
+        positions = self.order[np.searchsorted(known, rows.row_ids, sorter=self.order) % len(known)]
         return (
             self.latents[positions]
-            if (known[positions] == rows.numbers).all()
+            if (known[positions] == rows.row_ids).all()
             else part.encode(rows, threads)
         )
 
@@ -96,11 +96,11 @@ class Pool:
         return part.layout.multiply(latents - self.regression[0], self.regression[1], threads)
 
     def draw(
-        self, lattice: Lattice, numbers: Indices, origins: Floats, threads: int
+        self, lattice: Lattice, row_ids: Indices, origins: Floats, threads: int
     ) -> tuple[Indices, Floats]:
         """Donors (rows x latents x draws), and the steps to them (rows x coordinates x draws)."""
         return core.draw_steps(
-            self.values, self.cumulative, self.starts, lattice.rate, lattice.phase, numbers, origins, threads
+            self.values, self.cumulative, self.starts, lattice.rate, lattice.phase, row_ids, origins, threads
         )
 
     def influence(self, bin_sums: Floats, bin_weights: Floats) -> Floats:

@@ -15,7 +15,7 @@ _ROUNDING_FLOOR = 1e-8
 def estimate(tally: Tally, kept: Indices, threads: int) -> list[Estimates]:
     """The estimates of the features and of the latents, for the `kept` outputs."""
     design = tally.design
-    numbers, influences = _influences(tally, threads)
+    row_ids, influences = _influences(tally, threads)
     rows = np.flatnonzero(design.times_scored)
     weights = design.weights[rows]
     floor, leaked = _leaks(tally)
@@ -26,7 +26,7 @@ def estimate(tally: Tally, kept: Indices, threads: int) -> list[Estimates]:
         mean = np.einsum("i,ij->j", weights, scores)
         errors = error_rows(
             Terms(scores, design.units(rows), weights, mean),
-            Terms(influence, design.units(numbers), np.ones(len(numbers))),
+            Terms(influence, design.units(row_ids), np.ones(len(row_ids))),
             np.vstack([floor, noise])[:, kept],
             leaked[kept],
             design.cross_fitted,
@@ -39,9 +39,9 @@ def estimate(tally: Tally, kept: Indices, threads: int) -> list[Estimates]:
 def _influences(tally: Tally, threads: int) -> tuple[Indices, Floats]:
     """The rows behind the maps and pools, and their weighted influence on the features and on the latents."""
     totals = [total for total in tally.totals if total.part.resamples]
-    every = [rows.numbers for total in totals for rows in (total.part.data.rows, total.pool.rows)]
-    numbers = np.unique(np.concatenate([np.zeros(0, np.intp), *every]))
-    influences = np.zeros((2, len(numbers), tally.width))
+    every = [rows.row_ids for total in totals for rows in (total.part.data.rows, total.pool.rows)]
+    row_ids = np.unique(np.concatenate([np.zeros(0, np.intp), *every]))
+    influences = np.zeros((2, len(row_ids), tally.width))
     for total in totals:
         part, sums = total.part, total.sums
         spread = np.sqrt(part.dilution(sums["importance"]))
@@ -49,13 +49,13 @@ def _influences(tally: Tally, threads: int) -> tuple[Indices, Floats]:
         for rows, on_importance, through_weights in _sources_of_influence(total, threads):
             on_features, on_latents = part.attribute(mean_weights, on_importance, threads)
             on_latents = on_latents if part.per_column else on_latents + through_weights
-            where = tally.places(np.searchsorted(numbers, rows.numbers), part)
+            where = tally.places(np.searchsorted(row_ids, rows.row_ids), part)
             for influence, values in zip(
                 influences, (on_features + through_weights, on_latents), strict=True
             ):
                 centred = values - np.einsum("i,ij->j", rows.weights, values)
                 influence[where] += np.outer(rows.weights, spread) * centred
-    return numbers, influences
+    return row_ids, influences
 
 
 def _sources_of_influence(total: PartTotal, threads: int) -> list[tuple[Rows, Floats, Floats | float]]:

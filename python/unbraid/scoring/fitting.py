@@ -11,8 +11,8 @@ from unbraid.evaluators import Evaluator, PredictEvaluator, choose_evaluator, pr
 from unbraid.losses import Kernel, Loss
 from unbraid.maps.perturbation import Perturbation
 from unbraid.models import Model
+from unbraid.scoring.dataset import Dataset
 from unbraid.scoring.objective import Objective, build_objective
-from unbraid.scoring.study import Study
 
 _PROBE_ROWS = 64
 
@@ -30,7 +30,7 @@ class FittedFold:
 class Fitter:
     """What every fit shares. A distributed run sends it to each worker once."""
 
-    study: Study
+    dataset: Dataset
     model: Model
     loss: Loss | None
     native: bool  # whether to try the native evaluators
@@ -38,16 +38,16 @@ class Fitter:
 
     def fit_model(self, number: int, X: Any, threads: int) -> Model:
         """The model for a fold, given its training rows, predicting what the loss needs."""
-        study, model, loss = self.study, self.model, self.loss
-        if (train := study.folds[number].train) is not None:
-            assert study.y is not None
-            weights = study.weights[train] / study.weights[train].mean() if study.weighted else None
-            model = model.fit(X, study.y[train], weights, seed_for(study.seed, "model", number), threads)
+        dataset, model, loss = self.dataset, self.model, self.loss
+        if (train := dataset.folds[number].train) is not None:
+            assert dataset.y is not None
+            weights = dataset.weights[train] / dataset.weights[train].mean() if dataset.weighted else None
+            model = model.fit(X, dataset.y[train], weights, seed_for(dataset.seed, "model", number), threads)
         at_horizon = loss is not None and loss.outcome == "survival" and loss.kernel is not Kernel.COX
         return model.at_horizon(loss.parameter) if loss is not None and at_horizon else model
 
     def fit_fold(self, number: int, threads: int) -> FittedFold:
-        fold, table, start = self.study.folds[number], self.study.table, time.perf_counter()
+        fold, table, start = self.dataset.folds[number], self.dataset.table, time.perf_counter()
         model = self.fit_model(
             number, None if fold.train is None else table.container.take(fold.train), threads
         )
@@ -60,16 +60,18 @@ class Fitter:
         return FittedFold(model, evaluator, expected, why, seconds)
 
     def objective(self, fitted: list[FittedFold], threads: int) -> Objective:
-        study, table = self.study, self.study.table
+        dataset, table = self.dataset, self.dataset.table
 
         def held_out_predictions() -> Floats:
             sums = np.zeros(len(table))
-            for fold, fit in zip(study.folds, fitted, strict=True):
+            for fold, fit in zip(dataset.folds, fitted, strict=True):
                 still = Perturbation.still(table.cells(fold.test), table.rules)
                 np.add.at(sums, fold.test, fit.evaluator(table, still, threads)[0][:, 0])
-            return sums / np.maximum(study.design.times_scored, 1)
+            return sums / np.maximum(dataset.design.times_scored, 1)
 
-        probe, weights = np.concatenate([fit.probe for fit in fitted]), study.design.weights
-        objective = build_objective(self.loss, study.y, fitted[0].model, probe, weights, held_out_predictions)
+        probe, weights = np.concatenate([fit.probe for fit in fitted]), dataset.design.weights
+        objective = build_objective(
+            self.loss, dataset.y, fitted[0].model, probe, weights, held_out_predictions
+        )
         objective.checked(fitted[0].probe)
         return objective

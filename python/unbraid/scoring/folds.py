@@ -62,7 +62,7 @@ def plan_folds(
     labels = y["event"] if y.dtype == SURVIVAL else y
     strata = labels if y.dtype == SURVIVAL or (classifies and (y.dtype.kind != "f" or all_whole(y))) else None
     folds = [
-        Fold(*(_row_numbers(rows, len(table)) for rows in pair))
+        Fold(*(_row_ids(rows, len(table)) for rows in pair))
         for pair in _splits(cv, table, labels, strata, clusters, seed)
     ]
     if not folds:
@@ -109,7 +109,7 @@ def _splits(
     return cv.split(table.container.native, y, **({} if clusters is None else {"groups": clusters}))
 
 
-def _row_numbers(rows: Any, total: int) -> Indices:
+def _row_ids(rows: Any, total: int) -> Indices:
     rows = np.asarray(rows)
     rows = np.flatnonzero(rows) if rows.dtype == bool and len(rows) == total else rows
     if (

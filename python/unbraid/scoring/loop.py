@@ -61,8 +61,8 @@ class Job:
 class Batch:
     fold: int
     resampling: int
-    numbers: Indices
-    redrawn: Indices  # positions in `numbers`
+    row_ids: Indices
+    redrawn: Indices  # positions in `row_ids`
 
 
 @dataclass(frozen=True)
@@ -86,14 +86,14 @@ def plan_batches(job: Job, tests: list[Indices], outputs: int) -> Iterator[Batch
             per_row = draws * max(part.numbers_per_draw(), part.reach.latents * outputs) + len(
                 job.table.names
             )
-            numbers = test if serves is None else test[serves[test]]
-            for run in runs(len(numbers), int(np.clip(_BATCH_NUMBERS // per_row, 4, 4096))):
-                yield Batch(fold, position, numbers[run], np.flatnonzero(redrawn[numbers[run]]))
+            row_ids = test if serves is None else test[serves[test]]
+            for run in runs(len(row_ids), int(np.clip(_BATCH_NUMBERS // per_row, 4, 4096))):
+                yield Batch(fold, position, row_ids[run], np.flatnonzero(redrawn[row_ids[run]]))
 
 
 def score_batch(job: Job, batch: Batch, threads: int) -> Scores:
     resampling, evaluator = job.resamplings[batch.resampling], job.evaluators[batch.fold]
-    rows = Rows(batch.numbers, job.table.cells(batch.numbers), job.shares[batch.numbers])
+    rows = Rows(batch.row_ids, job.table.cells(batch.row_ids), job.shares[batch.row_ids])
     scores = score_rows(job, evaluator, resampling.sampler, rows, threads)
     if len(batch.redrawn) and resampling.sampler.part.resamples:
         again = score_rows(job, evaluator, resampling.redrawn, rows[batch.redrawn], threads)
@@ -117,14 +117,14 @@ def score_batch(job: Job, batch: Batch, threads: int) -> Scores:
 def score_rows(job: Job, evaluator: Evaluator, sampler: Sampler, rows: Rows, threads: int) -> Scores:
     part, pool, objective = sampler.part, sampler.pool, job.objective
     latents = pool.latents_of(part, rows, threads)
-    donors, steps = pool.draw(sampler.lattice, rows.numbers, pool.origins(part, latents, threads), threads)
+    donors, steps = pool.draw(sampler.lattice, rows.row_ids, pool.origins(part, latents, threads), threads)
     moves, weights = part.perturb(rows, job.table.rules, latents, steps, threads)
     own, moved = map(objective.checked, evaluator(job.table, moves, threads))
 
     # Averaging the changes keeps a latent that moves nothing at exactly zero.
     points = own[..., None] + (moved - own[..., None, None]).mean(axis=3) if job.averaged else moved
-    own_losses = objective.evaluate(rows.numbers, own, own[..., None], threads)[0]
-    losses, slopes = objective.evaluate(rows.numbers, own, points.reshape(*own.shape, -1), threads)
+    own_losses = objective.evaluate(rows.row_ids, own, own[..., None], threads)[0]
+    losses, slopes = objective.evaluate(rows.row_ids, own, points.reshape(*own.shape, -1), threads)
     scores, gains, levers, tilts, bin_sums, bin_weights = core.reduce(
         job.averaged,
         objective.smallest_probability,

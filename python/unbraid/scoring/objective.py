@@ -40,12 +40,12 @@ class Objective:
             raise ValueError(f"loss {name!r} needs predicted means that are not negative")
         return predictions
 
-    def evaluate(self, numbers: Indices, own: Floats, points: Floats, threads: int) -> tuple[Floats, Floats]:
+    def evaluate(self, row_ids: Indices, own: Floats, points: Floats, threads: int) -> tuple[Floats, Floats]:
         """The loss at `points` (rows x outputs x points), and its derivative in each output."""
-        targets = own if self.targets is None else self.targets[numbers]
+        targets = own if self.targets is None else self.targets[row_ids]
         if not isinstance(self.loss.kernel, Kernel):
             return _evaluate_function(self.loss.kernel, targets, points)
-        scales = np.ones(len(own)) if self.scales is None else self.scales[numbers]
+        scales = np.ones(len(own)) if self.scales is None else self.scales[row_ids]
         return core.evaluate_loss(self.loss.kernel, self.loss.parameter, targets, scales, points, threads)
 
 

@@ -31,8 +31,8 @@ class Tally:
         self._totals = [PartTotal(each.sampler.part, each.sampler.pool) for each in job.resamplings]
 
     def add(self, batch: Batch, scores: Scores) -> None:
-        total, times = self._totals[batch.resampling], self.design.times_scored[batch.numbers, None]
-        where = self.places(batch.numbers, total.part)
+        total, times = self._totals[batch.resampling], self.design.times_scored[batch.row_ids, None]
+        where = self.places(batch.row_ids, total.part)
         for kept, values in zip(self.row_scores, (scores.of_features, scores.of_latents), strict=True):
             kept[where] += values / times
         for name, value in scores.sums.items():

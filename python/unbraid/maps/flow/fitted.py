@@ -13,7 +13,7 @@ from unbraid.maps.base import FittedMap, MapData
 from unbraid.maps.flow import storage
 from unbraid.maps.flow.bundles import bundles_of
 from unbraid.maps.gaussian import GaussianPart, Moments
-from unbraid.maps.learned import FEWEST_UNITS, MEMBERS, random_folds, with_members
+from unbraid.maps.learned import MEMBERS, MIN_UNITS, random_folds, with_members
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,8 +109,8 @@ class FlowMap:
                 raise ValueError(
                     f"column {data.names[column]!r} is now constant, held fixed or has other levels than the map's"
                 )
-        if self.blocks and data.units.max() + 1 < FEWEST_UNITS:
-            raise ValueError(f"a flow needs at least {FEWEST_UNITS} rows or clusters; pass more as data")
+        if self.blocks and data.units.max() + 1 < MIN_UNITS:
+            raise ValueError(f"a flow needs at least {MIN_UNITS} rows or clusters; pass more as data")
 
     def save(self, path: PathLike) -> None:
         """Writes the map to one file, atomically and without pickle."""

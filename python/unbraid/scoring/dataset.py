@@ -17,7 +17,7 @@ from unbraid.scoring.folds import Fold
 
 
 @dataclass(frozen=True)
-class Study:
+class Dataset:
     table: Table
     y: np.ndarray | None
     weights: Floats
@@ -38,7 +38,7 @@ class Study:
         seed: int,
         y: np.ndarray | None = None,
         plan: Callable[[Indices | None], list[Fold]] | None = None,
-    ) -> "Study":
+    ) -> "Dataset":
         """`plan` makes the folds from the clusters. Without it, every row is scored once."""
         weights, clusters = read_weights(sample_weight, len(table)), read_clusters(clusters, len(table))
         folds = plan(clusters) if plan else [Fold(None, np.arange(len(table)))]
@@ -55,14 +55,14 @@ class Study:
             raise ValueError("every column is adjusted for or fixed, so there is nothing to explain")
         return cls(table, y, weights, sample_weight is not None, folds, design, adjusters, reported, seed)
 
-    def rows(self, numbers: Indices, most: int | None = None) -> Rows:
+    def rows(self, row_ids: Indices, most: int | None = None) -> Rows:
         """These rows, or a random choice of at most `most`, with weights that sum to 1."""
         most = most or map_row_limit(len(self.table.names))
-        weights = np.ones(len(numbers)) if numbers.max() >= len(self.table) else self.weights[numbers]
+        weights = np.ones(len(row_ids)) if row_ids.max() >= len(self.table) else self.weights[row_ids]
         chosen = np.flatnonzero(weights)
         if len(chosen) > most:
             chosen = np.sort(generator(self.seed, "rows").choice(chosen, most, replace=False))
-        return Rows(numbers[chosen], self.table.cells(numbers[chosen]), weights[chosen]).normalised()
+        return Rows(row_ids[chosen], self.table.cells(row_ids[chosen]), weights[chosen]).normalised()
 
     def map_data(self, threads: int) -> MapData:
         table = self.table
@@ -74,7 +74,7 @@ class Study:
                 f"column {table.names[frozen[0]]!r} varies in X but not in data, so there is nothing to redraw it "
                 "from; add rows to data, or leave data out"
             )
-        units = np.unique(self.design.units(rows.numbers), return_inverse=True)[1]
+        units = np.unique(self.design.units(rows.row_ids), return_inverse=True)[1]
         movable = self.reported[varies[self.reported]]
         adjusters = self.adjusters[~table.fixed[self.adjusters]]
         return MapData(
@@ -82,7 +82,7 @@ class Study:
             units,
             table.names,
             table.rules,
-            table.survey.gaps,
+            table.survey.has_missing,
             movable,
             adjusters[varies[adjusters]],
             len(table),
@@ -90,5 +90,5 @@ class Study:
             threads,
         )
 
-    def bounded(self) -> "Study":
+    def bounded(self) -> "Dataset":
         return replace(self, table=self.table.bounded())
