@@ -6,6 +6,7 @@ import re
 import zipfile
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,7 +16,9 @@ from hypothesis import strategies as st
 import unbraid
 from helpers import fuzzing
 from unbraid._utils.archive import read_archive, write_archive
+from unbraid.r import record, wire
 from unbraid.results import storage
+from unbraid.results.settings import Settings
 from unbraid.results.storage import load
 
 FIXTURE = Path(__file__).parent / "fixtures" / "result-v1.npz"
@@ -84,6 +87,33 @@ def test_version_1_stays_readable():
     assert result.sample.labels == {1: ["Lima", "Oslo", "Zürich"]}
     assert result.diagnostics.pair_features == ("dose", "site", "noise")
     assert dict(result.versions)["unbraid"] == "0.1.0"
+
+
+def test_a_new_field_with_a_default_needs_no_other_change():
+    @dataclasses.dataclass(frozen=True)
+    class Later(Settings):
+        strata: tuple[str, ...] = ()
+        shrinkage: float = 0.5
+
+    _, meta, _ = read_archive(FIXTURE, "result", 1)
+    settings = msgspec.convert(meta["settings"], Later)
+    assert (settings.clusters, settings.strata, settings.shrinkage) == (20, (), 0.5)
+    old_list = wire.loads(wire.dumps(record.as_record(load(FIXTURE))))["settings"]
+    assert record._restored(Later, old_list) == settings
+    settings = dataclasses.replace(settings, strata=("site",), shrinkage=1.0)
+    assert record._restored(Later, wire.loads(wire.dumps(record._as_list(settings)))) == settings
+
+
+@pytest.mark.parametrize(
+    ("part", "name", "value"),
+    [("settings", "rows", "40"), ("settings", "labelled", 1), ("diagnostics", "worst_pair", ["dose"])],
+)
+def test_a_field_of_the_wrong_type_is_named(tmp_path, part, name, value):
+    _, meta, arrays = read_archive(FIXTURE, "result", 1)
+    meta[part][name] = value
+    write_archive(tmp_path / "r.npz", "result", 1, meta, arrays)
+    with pytest.raises(ValueError, match=f"is damaged: .*{name}"):
+        load(tmp_path / "r.npz")
 
 
 def test_numpy_alone_reads_the_file():

@@ -6,22 +6,25 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
+import msgspec
 import numpy as np
 
 from unbraid._utils.atomic import PathLike, replacing
 from unbraid._utils.checked import Arrays
 
+Meta = TypeVar("Meta")
 Loaded = TypeVar("Loaded")
 
 _HEADER = "unbraid"
 
 
 def write_archive(
-    path: PathLike, kind: str, version: int, meta: dict[str, Any], arrays: dict[str, np.ndarray]
+    path: PathLike, kind: str, version: int, meta: object, arrays: dict[str, np.ndarray]
 ) -> None:
-    """Writes to exactly `path`, whole or not at all. `meta` holds JSON values, and no array holds objects."""
+    """Writes to exactly `path`, whole or not at all. `meta` becomes JSON, and no array holds objects."""
     if _HEADER in arrays:
         raise ValueError(f"the array name {_HEADER!r} is reserved for the header")
+    meta = msgspec.to_builtins(meta, enc_hook=_builtin)
     header = json.dumps({"kind": kind, "version": version, "arrays": list(arrays), "meta": meta})
     members = {_HEADER: np.frombuffer(header.encode("ascii"), np.uint8), **arrays}
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
@@ -53,14 +56,23 @@ def read_archive(
 
 
 def load_archive(
-    path: PathLike, kind: str, newest_version: int, build: Callable[[dict[str, Any], Arrays], Loaded]
+    path: PathLike,
+    kind: str,
+    newest_version: int,
+    schema: type[Meta],
+    build: Callable[[Meta, Arrays], Loaded],
 ) -> Loaded:
-    """What `build` makes of the meta and arrays. Its ValueError means that they do not fit together."""
+    """What `build` makes of the arrays and the meta, as a `schema`. Its ValueError means that they do not fit."""
     _, meta, arrays = read_archive(path, kind, newest_version)
     try:
-        return build(meta, Arrays(arrays))
-    except ValueError as error:
+        return build(msgspec.convert(meta, schema), Arrays(arrays))
+    except (ValueError, msgspec.ValidationError) as error:
         raise ValueError(f"{path} is damaged: {error}") from error
+
+
+def _builtin(value: np.generic | str) -> object:
+    """msgspec takes neither NumPy's scalars nor subclasses of str."""
+    return str(value) if isinstance(value, str) else value.item()
 
 
 class _Refused(Exception):

@@ -1,27 +1,8 @@
-"""The contents of a saved file, handed out once they are checked. Each failure is a ValueError."""
+"""The arrays of a saved file, handed out once they are checked. Each failure is a ValueError."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-
-
-def entry(record: dict[str, Any], name: str, *types: type) -> Any:
-    if name not in record or type(record[name]) not in types:
-        raise ValueError(f"{name!r} is missing or has the wrong type")
-    return record[name]
-
-
-def texts(values: Any, name: str) -> tuple[str, ...]:
-    if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
-        raise ValueError(f"{name!r} is not a list of texts")
-    return tuple(values)
-
-
-def counts(values: Any, name: str) -> tuple[int, ...]:
-    if not isinstance(values, list) or not all(type(value) is int and 0 <= value < 2**31 for value in values):
-        raise ValueError(f"{name!r} is not a list of whole numbers")
-    return tuple(values)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 from unbraid.maps.base import FittedMap, Rows
 from unbraid.maps.diagnostics import MapCheck
 from unbraid.results.result import Result, Sample
-from unbraid.results.summary import Settings
+from unbraid.results.settings import Settings
 from unbraid.scoring.dataset import Dataset
 from unbraid.scoring.estimation import estimate
 from unbraid.scoring.fitting import FittedFold

@@ -11,58 +11,11 @@ from unbraid._utils.arrays import Floats, Indices, generator
 from unbraid.maps.base import Assignment, Part, Rows
 from unbraid.maps.layout import Layout
 from unbraid.maps.perturbation import shifted
+from unbraid.maps.quality import DCOR_CUTS, MMD_CUTS, Diagnostics
 from unbraid.maps.standardise import moments, scaled
 
 _MAX_COORDINATES = 160
 _MMD_ROWS = 1000
-
-
-@dataclass(frozen=True)
-class Diagnostics:
-    """How well a map worked. A learned map is judged on rows that it was not fitted on.
-
-    Attributes
-    ----------
-    median_dcor, max_dcor : float
-        Bias-corrected distance correlation over pairs of latents. In a wide table, those of the most important
-        features.
-    worst_pair : tuple of str or None
-        The features whose latents have `max_dcor`.
-    mmd : float
-        Maximum mean discrepancy between the data and decoded independent latents: the larger of that over all
-        checked features and that over the worst pair.
-    independence, fidelity : {"GOOD", "MODERATE", "POOR"}
-        Labels for the distance correlation (cut at 0.10 and 0.25) and the MMD (0.05 and 0.15). The worst pair
-        sets the first, unless chance explains it.
-    pair_features, pair_dcor : tuple of str, ndarray
-        The checked features, and the distance correlation of each pair of their latents.
-    """
-
-    median_dcor: float
-    max_dcor: float
-    worst_pair: tuple[str, str] | None
-    mmd: float
-    independence: str
-    fidelity: str
-    pair_features: tuple[str, ...]
-    pair_dcor: Floats
-
-    def describe(self, explainer: str) -> str:
-        text = (
-            f"Latent independence: {self.independence} (distance correlation: median {self.median_dcor:.2f}, "
-            f"worst {self.max_dcor:.2f}). Fidelity: {self.fidelity} (MMD {self.mmd:.2f})."
-        )
-        if self.independence == "GOOD" or self.worst_pair is None:
-            return text
-        advice = "; try FlowExplainer or EOTExplainer" if explainer == "OTExplainer" else ""
-        return (
-            f"{text} The map leaves {self.worst_pair[0]!r} and {self.worst_pair[1]!r} dependent, so credit may be "
-            f"split wrongly between them{advice}."
-        )
-
-
-def _label(value: float, good: float, moderate: float) -> str:
-    return "GOOD" if value < good else "MODERATE" if value < moderate else "POOR"
 
 
 @dataclass(frozen=True)
@@ -99,7 +52,7 @@ class MapCheck:
             label_from = median if by_chance else worst
             subsets.append(columns[[first, second]])
         mmd = max(self._mmd(decoded, subset) for subset in subsets)
-        labels = _label(label_from, 0.10, 0.25), _label(mmd, 0.05, 0.15)
+        labels = DCOR_CUTS.label(label_from), MMD_CUTS.label(mmd)
         return Diagnostics(float(median), float(worst), worst_pair, mmd, *labels, names, dcor)
 
     def _size(self) -> float:

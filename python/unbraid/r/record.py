@@ -1,19 +1,22 @@
 """A `Result` as the R package's S3 object, and enough of the way back to do inference on it."""
 
-from dataclasses import asdict, fields
-from typing import Any
+from dataclasses import asdict
+from typing import Any, TypeVar, get_origin, get_type_hints
 
+import msgspec
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from unbraid.inference.intervals import Estimates
-from unbraid.maps.diagnostics import Diagnostics
+from unbraid.maps.quality import Diagnostics
 from unbraid.r import host
 from unbraid.r.wire import Attributed, plain, strings
 from unbraid.r.wording import in_r_terms
 from unbraid.results.result import Result, Sample
-from unbraid.results.summary import Settings
+from unbraid.results.settings import Settings
+
+Record = TypeVar("Record", Settings, Diagnostics)
 
 _MAX_DENSE_WEIGHTS = 2000
 
@@ -43,10 +46,7 @@ def as_record(result: Result, diagnose: bool = True) -> Attributed:
         "feature_names": names,
         "rows": result.rows + 1,
         "evaluator": result.evaluator,
-        "settings": {
-            name: strings(value) if isinstance(value, tuple) else value
-            for name, value in asdict(result.settings).items()
-        },
+        "settings": _as_list(result.settings),
         "versions": dict(result.versions),
         "notes": strings(map(in_r_terms, result.notes)),
         "diagnostics": None if diagnostics is None else _diagnostics_record(diagnostics),
@@ -54,12 +54,18 @@ def as_record(result: Result, diagnose: bool = True) -> Attributed:
     return Attributed(record, {"class": "dfi"})
 
 
-def _diagnostics_record(diagnostics: Diagnostics) -> dict[str, Any]:
+def _diagnostics_record(diagnostics: Diagnostics) -> dict[str, object]:
     checked = strings(diagnostics.pair_features)
-    return asdict(diagnostics) | {
-        "worst_pair": diagnostics.worst_pair and strings(diagnostics.worst_pair),
-        "pair_features": checked,
-        "pair_dcor": Attributed(diagnostics.pair_dcor, {"dimnames": [checked, checked]}),
+    return _as_list(diagnostics) | {
+        "pair_dcor": Attributed(diagnostics.pair_dcor, {"dimnames": [checked] * 2})
+    }
+
+
+def _as_list(record: Settings | Diagnostics) -> dict[str, object]:
+    """Tuples become vectors."""
+    return {
+        name: np.array(value, dtype=None if value else str) if isinstance(value, tuple) else value
+        for name, value in asdict(record).items()
     }
 
 
@@ -72,7 +78,7 @@ def from_record(record: dict[str, Any]) -> Result:
     """A result for `conf_int`, `cov`, `contrast` and `summary`. It lacks row scores, weights and the sample."""
     count, diagnostics = len(record["feature_names"]), record["diagnostics"]
     if diagnostics is not None:
-        diagnostics = _restored(Diagnostics, diagnostics, ("worst_pair", "pair_features"))
+        diagnostics = _restored(Diagnostics, diagnostics)
     no_rows = np.zeros((0, count))
     return Result(
         feature_names=record["feature_names"],
@@ -82,7 +88,7 @@ def from_record(record: dict[str, Any]) -> Result:
         mc_se=record["mc_se"],
         sparse_weights=sparse.csr_array((count, count)),
         evaluator=record["evaluator"][0],
-        settings=_restored(Settings, record["settings"], ("adjusted_for",)),
+        settings=_restored(Settings, record["settings"]),
         notes=tuple(record["notes"]),
         sample=Sample(np.zeros(0, dtype=np.intp), no_rows, {}),
         diagnose=lambda: diagnostics,
@@ -90,11 +96,8 @@ def from_record(record: dict[str, Any]) -> Result:
     )
 
 
-def _restored(kind: Any, record: dict[str, Any], tuples: tuple[str, ...]) -> Any:
-    values = {field.name: record[field.name] for field in fields(kind) if field.name in record}
-    return kind(
-        **{
-            name: tuple(value) if name in tuples and value is not None else plain(value)
-            for name, value in values.items()
-        }
-    )
+def _restored(kind: type[Record], stored: dict[str, Any]) -> Record:
+    """R has no scalars, so only a field's type tells a tuple of one from a single value."""
+    tuples = {name for name, hint in get_type_hints(kind).items() if get_origin(hint) is tuple}
+    values = {name: value.tolist() if name in tuples else plain(value) for name, value in stored.items()}
+    return msgspec.convert(values, kind)

@@ -14,8 +14,9 @@ from unbraid._utils.atomic import PathLike, replacing
 from unbraid._utils.validation import one_of, positions_of
 from unbraid.data.groups import read_groups
 from unbraid.inference.intervals import Estimates, Reference, interval_table
-from unbraid.maps.diagnostics import Diagnostics
-from unbraid.results.summary import Settings, monte_carlo_share, summarise
+from unbraid.maps.quality import Diagnostics
+from unbraid.results.settings import Settings
+from unbraid.results.summary import monte_carlo_share, summarise
 from unbraid.results.versions import loaded_versions
 
 if TYPE_CHECKING:

@@ -1,60 +1,47 @@
-"""Saves and loads results. docs/saved-results.md describes the format.
+"""Saves and loads results. docs/saved-results.md describes the format."""
 
-Every stored field is named here, so a change to the classes cannot change the format unnoticed.
-"""
-
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
+import msgspec
 import numpy as np
 from scipy import sparse
 
 from unbraid._utils.archive import load_archive, write_archive
 from unbraid._utils.atomic import PathLike
-from unbraid._utils.checked import Arrays, entry, texts
+from unbraid._utils.checked import Arrays
 from unbraid.inference.intervals import Estimates
-from unbraid.maps.diagnostics import Diagnostics
+from unbraid.maps.quality import Diagnostics
 from unbraid.results.result import Result, Sample
-from unbraid.results.summary import Settings
+from unbraid.results.settings import Settings
 
 FORMAT_VERSION = 1
-_SETTINGS: dict[str, tuple[type, ...]] = {
-    "explainer": (str,),
-    "model": (str,),
-    "loss": (str,),
-    "method": (str,),
-    "nsamples": (int,),
-    "sampling_method": (str,),
-    "rows": (int,),
-    "map_rows": (int,),
-    "folds": (int,),
-    "labelled": (bool,),
-    "weighted": (bool,),
-    "clusters": (int, type(None)),
-    "seed": (int,),
-    "meaning": (str,),
-}
-_DIAGNOSTICS: dict[str, tuple[type, ...]] = {
-    "median_dcor": (float,),
-    "max_dcor": (float,),
-    "mmd": (float,),
-    "independence": (str,),
-    "fidelity": (str,),
-}
+
+
+class _Meta(msgspec.Struct):
+    """A new field, here or in `Settings` or `Diagnostics`, needs a default for the files that lack it."""
+
+    feature_names: tuple[str, ...]
+    evaluator: str
+    notes: tuple[str, ...]
+    versions: dict[str, str]
+    settings: Settings
+    labels: list[list[str] | None]
+    diagnostics: dict[str, Any] | None  # the fields of `Diagnostics`, apart from its array
 
 
 def save(result: Result, path: PathLike) -> None:
     """Writes `result` to exactly `path`, whole or not at all."""
-    settings, diagnostics, weights = result.settings, result.diagnostics, result.sparse_weights
-    meta: dict[str, Any] = {
-        "feature_names": result.feature_names.tolist(),
-        "evaluator": result.evaluator,
-        "notes": result.notes,
-        "versions": dict(result.versions),
-        "settings": _plain(settings, _SETTINGS) | {"adjusted_for": settings.adjusted_for},
-        "labels": [result.sample.labels.get(at) for at in range(len(result.feature_names))],
-        "diagnostics": None,
-    }
+    weights = result.sparse_weights
+    meta = _Meta(
+        feature_names=tuple(result.feature_names),
+        evaluator=result.evaluator,
+        notes=result.notes,
+        versions=dict(result.versions),
+        settings=result.settings,
+        labels=[result.sample.labels.get(at) for at in range(len(result.feature_names))],
+        diagnostics=None if result.diagnostics is None else asdict(result.diagnostics),
+    )
     arrays: dict[str, np.ndarray] = {
         "rows": result.rows,
         "mc_se": result.mc_se,
@@ -68,10 +55,8 @@ def save(result: Result, path: PathLike) -> None:
         arrays[f"phi_{target}"] = estimates.values
         arrays[f"ueifs_{target}"] = estimates.row_scores
         arrays[f"errors_{target}"] = estimates.errors
-    if diagnostics is not None:
-        names = {"worst_pair": diagnostics.worst_pair, "pair_features": diagnostics.pair_features}
-        meta["diagnostics"] = _plain(diagnostics, _DIAGNOSTICS) | names
-        arrays["pair_dcor"] = diagnostics.pair_dcor
+    if meta.diagnostics is not None:
+        arrays["pair_dcor"] = meta.diagnostics.pop("pair_dcor")
     write_archive(path, "result", FORMAT_VERSION, meta, arrays)
 
 
@@ -83,20 +68,16 @@ def load(path: PathLike) -> Result:
     ValueError
         If the file is damaged, is not a saved result, or comes from a release with a newer format.
     """
-    return load_archive(path, "result", FORMAT_VERSION, _result)
+    return load_archive(path, "result", FORMAT_VERSION, _Meta, _result)
 
 
-def _plain(record: Any, fields: dict[str, tuple[type, ...]]) -> dict[str, Any]:
-    """The fields as built-in values, which a NumPy scalar is not."""
-    values = {name: getattr(record, name) for name in fields}
-    return {name: None if value is None else fields[name][0](value) for name, value in values.items()}
-
-
-def _result(meta: dict[str, Any], arrays: Arrays) -> Result:
-    names = texts(meta.get("feature_names"), "feature_names")
+def _result(meta: _Meta, arrays: Arrays) -> Result:
+    names, settings = meta.feature_names, meta.settings
     if not names or len(set(names)) < len(names):
         raise ValueError("'feature_names' is empty or repeats a name")
-    rows, versions = arrays.indices("rows", None, np.inf), entry(meta, "versions", dict)
+    if settings.clusters is not None and not 2 <= settings.clusters <= settings.rows < 2**63:
+        raise ValueError("'clusters' is not between 2 and the number of rows")
+    rows = arrays.indices("rows", None, np.inf)
     return Result(
         feature_names=np.array(names, dtype=object),
         features=_estimates(arrays, "X", len(rows), len(names)),
@@ -104,12 +85,12 @@ def _result(meta: dict[str, Any], arrays: Arrays) -> Result:
         rows=rows,
         mc_se=arrays.floats("mc_se", len(names)),
         sparse_weights=_weights(arrays, len(names)),
-        evaluator=entry(meta, "evaluator", str),
-        settings=_settings(entry(meta, "settings", dict)),
-        notes=texts(meta.get("notes"), "notes"),
-        sample=_sample(entry(meta, "labels", list), arrays, len(rows), len(names)),
-        diagnose=_Known(_diagnostics(entry(meta, "diagnostics", dict, type(None)), arrays, names)),
-        versions=tuple((name, entry(versions, name, str)) for name in versions),
+        evaluator=meta.evaluator,
+        settings=settings,
+        notes=meta.notes,
+        sample=_sample(meta.labels, arrays, len(rows), len(names)),
+        diagnose=_Known(_diagnostics(meta.diagnostics, arrays, names)),
+        versions=tuple(meta.versions.items()),
     )
 
 
@@ -131,19 +112,12 @@ def _weights(arrays: Arrays, width: int) -> sparse.csr_array:
     return sparse.csr_array((data, indices, starts), shape=(width, width))
 
 
-def _settings(stored: dict[str, Any]) -> Settings:
-    fields = {name: entry(stored, name, *types) for name, types in _SETTINGS.items()}
-    if fields["clusters"] is not None and not 2 <= fields["clusters"] <= fields["rows"] < 2**63:
-        raise ValueError("'clusters' is not between 2 and the number of rows")
-    return Settings(**fields, adjusted_for=texts(stored.get("adjusted_for"), "adjusted_for"))
-
-
-def _sample(stored: list[Any], arrays: Arrays, rows: int, width: int) -> Sample:
+def _sample(stored: list[list[str] | None], arrays: Arrays, rows: int, width: int) -> Sample:
     positions = arrays.indices("sample_positions", None, rows)
     values = arrays.floats("sample_values", len(positions), width)
     if len(stored) != width or not len(positions):
         raise ValueError("'labels' or 'sample_positions' has the wrong length")
-    labels = {at: list(texts(each, "labels")) for at, each in enumerate(stored) if each is not None}
+    labels = {at: each for at, each in enumerate(stored) if each is not None}
     for at, levels in labels.items():
         if not (np.isin(values[:, at], np.arange(len(levels))) | np.isnan(values[:, at])).all():
             raise ValueError("array 'sample_values' holds a level that has no label")
@@ -153,18 +127,13 @@ def _sample(stored: list[Any], arrays: Arrays, rows: int, width: int) -> Sample:
 def _diagnostics(stored: dict[str, Any] | None, arrays: Arrays, names: tuple[str, ...]) -> Diagnostics | None:
     if stored is None:
         return None
-    checked = texts(stored.get("pair_features"), "pair_features")
-    if not set(checked) <= set(names):
-        raise ValueError("'pair_features' names an unknown feature")
-    worst = entry(stored, "worst_pair", list, type(None))
-    if worst is not None and not (len(worst) == 2 and set(texts(worst, "worst_pair")) <= set(checked)):
+    diagnostics = msgspec.convert(stored | {"pair_dcor": arrays.floats("pair_dcor", None, None)}, Diagnostics)
+    checked = diagnostics.pair_features
+    if not set(checked) <= set(names) or diagnostics.pair_dcor.shape != (len(checked), len(checked)):
+        raise ValueError("'pair_features' does not fit the features, or array 'pair_dcor'")
+    if not set(diagnostics.worst_pair or ()) <= set(checked):
         raise ValueError("'worst_pair' is not a pair of checked features")
-    return Diagnostics(
-        **{name: entry(stored, name, *types) for name, types in _DIAGNOSTICS.items()},
-        worst_pair=None if worst is None else (worst[0], worst[1]),
-        pair_features=checked,
-        pair_dcor=arrays.floats("pair_dcor", len(checked), len(checked)),
-    )
+    return diagnostics
 
 
 @dataclass(frozen=True)

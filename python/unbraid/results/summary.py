@@ -1,38 +1,17 @@
 """A result in words."""
 
 import textwrap
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from unbraid._utils.arrays import Floats
-from unbraid.maps.diagnostics import Diagnostics
+from unbraid.maps.quality import Diagnostics
+from unbraid.results.settings import Settings
 from unbraid.results.wording import describe_test, number_format
 
 _WIDTH = 96
-
-
-@dataclass(frozen=True)
-class Settings:
-    """How a result was obtained."""
-
-    explainer: str
-    model: str
-    loss: str
-    method: str
-    nsamples: int
-    sampling_method: str
-    rows: int
-    map_rows: int
-    folds: int  # 0 when the model was used as given
-    labelled: bool
-    weighted: bool
-    clusters: int | None
-    adjusted_for: tuple[str, ...]
-    seed: int
-    meaning: str  # what a score is, and what zero means
 
 
 def monte_carlo_share(mc_se: Floats, se: Floats) -> float:

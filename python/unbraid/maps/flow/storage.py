@@ -1,22 +1,31 @@
 """A `FlowMap`'s fields in a file."""
 
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 
 from unbraid._utils.archive import load_archive, write_archive
 from unbraid._utils.arrays import Indices, starts_of
 from unbraid._utils.atomic import PathLike
-from unbraid._utils.checked import Arrays, counts, entry, texts
+from unbraid._utils.checked import Arrays
 from unbraid.maps.flow.bundles import bundled
 from unbraid.maps.gaussian import Moments
 from unbraid.maps.learned import MEMBERS
 
 _KIND, _VERSION = "flow map", 1
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+
+
+class _Meta(msgspec.Struct):
+    feature_names: tuple[str, ...]
+    blocks: tuple[tuple[_Count, ...], ...]
+    widths: tuple[_Count, ...]
+    notes: tuple[str, ...]
 
 
 def save(fields: dict[str, Any], path: PathLike) -> None:
-    meta = {name: fields[name] for name in ("feature_names", "blocks", "widths", "notes")}
+    meta = {name: fields[name] for name in _Meta.__struct_fields__}
     arrays = {name: np.array([getattr(each, name) for each in fields["moments"]]) for name in Moments._fields}
     arrays |= {name: fields[name] for name in ("fingerprints", "folds")}
     for bundle, network in enumerate(fields["networks"]):
@@ -25,12 +34,11 @@ def save(fields: dict[str, Any], path: PathLike) -> None:
 
 
 def load(path: PathLike) -> dict[str, Any]:
-    return load_archive(path, _KIND, _VERSION, _fields)
+    return load_archive(path, _KIND, _VERSION, _Meta, _fields)
 
 
-def _fields(meta: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
-    names, widths = texts(meta.get("feature_names"), "feature_names"), counts(meta.get("widths"), "widths")
-    blocks = tuple(counts(block, "blocks") for block in entry(meta, "blocks", list))
+def _fields(meta: _Meta, arrays: Arrays) -> dict[str, Any]:
+    names, blocks, widths = meta.feature_names, meta.blocks, meta.widths
     columns = [column for block in blocks for column in block]
     if not all(blocks) or not len(set(columns) & set(range(len(names)))) == len(columns) == len(widths):
         raise ValueError("'blocks' does not fit the features and their widths")
@@ -42,15 +50,11 @@ def _fields(meta: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
     fingerprints = arrays.shaped("fingerprints", "u", (None,))
     if blocks and not len(fingerprints):
         raise ValueError("array 'fingerprints' is empty")
-    return {
-        "feature_names": names,
-        "blocks": blocks,
-        "widths": widths,
+    return msgspec.structs.asdict(meta) | {
         "moments": tuple(Moments(*member) for member in zip(*moments, strict=True)),
         "networks": tuple(_network(arrays, bundle, sides[own]) for bundle, own in enumerate(bundled(sides))),
         "fingerprints": fingerprints,
         "folds": arrays.indices("folds", len(fingerprints), MEMBERS),
-        "notes": texts(meta.get("notes"), "notes"),
     }
 
 

@@ -1,0 +1,62 @@
+"""The verdict on a map: its statistics, the cuts that label them, and their wording."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from unbraid._utils.arrays import Floats
+
+
+class Cuts(NamedTuple):
+    good: float
+    moderate: float
+
+    def label(self, value: float) -> str:
+        return "GOOD" if value < self.good else "MODERATE" if value < self.moderate else "POOR"
+
+
+DCOR_CUTS = Cuts(0.10, 0.25)
+MMD_CUTS = Cuts(0.05, 0.15)
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """How well a map worked. A learned map is judged on rows that it was not fitted on.
+
+    Attributes
+    ----------
+    median_dcor, max_dcor : float
+        Bias-corrected distance correlation over pairs of latents. In a wide table, those of the most important
+        features.
+    worst_pair : tuple of str or None
+        The features whose latents have `max_dcor`.
+    mmd : float
+        Maximum mean discrepancy between the data and decoded independent latents: the larger of that over all
+        checked features and that over the worst pair.
+    independence, fidelity : {"GOOD", "MODERATE", "POOR"}
+        Labels for the distance correlation and the MMD, by `DCOR_CUTS` and `MMD_CUTS`. The worst pair
+        sets the first, unless chance explains it.
+    pair_features, pair_dcor : tuple of str, ndarray
+        The checked features, and the distance correlation of each pair of their latents.
+    """
+
+    median_dcor: float
+    max_dcor: float
+    worst_pair: tuple[str, str] | None
+    mmd: float
+    independence: str
+    fidelity: str
+    pair_features: tuple[str, ...]
+    pair_dcor: Floats
+
+    def describe(self, explainer: str) -> str:
+        text = (
+            f"Latent independence: {self.independence} (distance correlation: median {self.median_dcor:.2f}, "
+            f"worst {self.max_dcor:.2f}). Fidelity: {self.fidelity} (MMD {self.mmd:.2f})."
+        )
+        if self.independence == "GOOD" or self.worst_pair is None:
+            return text
+        advice = "; try FlowExplainer or EOTExplainer" if explainer == "OTExplainer" else ""
+        return (
+            f"{text} The map leaves {self.worst_pair[0]!r} and {self.worst_pair[1]!r} dependent, so credit may be "
+            f"split wrongly between them{advice}."
+        )

@@ -1,0 +1,24 @@
+"""How a result was obtained."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Every field is saved, so a new one needs a default for the files that lack it."""
+
+    explainer: str
+    model: str
+    loss: str
+    method: str
+    nsamples: int
+    sampling_method: str
+    rows: int
+    map_rows: int
+    folds: int  # 0 when the model was used as given
+    labelled: bool
+    weighted: bool
+    clusters: int | None
+    adjusted_for: tuple[str, ...]
+    seed: int
+    meaning: str  # what a score is, and what zero means
