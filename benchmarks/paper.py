@@ -19,7 +19,7 @@ from common import print_header, print_row, rate, replicate
 from real_data import read_ctg, read_genes
 from unbraid import ConditionalExplainer, EOTExplainer, FlowExplainer, LOCOExplainer, OTExplainer
 from unbraid.datasets import paper_design
-from unbraid.models.estimators import Estimator
+from unbraid.models.sklearn import ScikitLearn
 
 METHODS = {
     "Gaussian": OTExplainer,
@@ -29,16 +29,16 @@ METHODS = {
 }
 
 
-class SharedFits(Estimator):
+class SharedFits(ScikitLearn):
     """Fits each fold once for all the explainers, since the fits are nearly all of the cost."""
 
     def __init__(self, estimator):
         super().__init__(estimator)
         self.fits = {}
 
-    def fit(self, X, y, weights, seed, threads):
+    def fit(self, X, outcome, weights, seed, threads):
         if seed not in self.fits:
-            self.fits[seed] = super().fit(X, y, weights, seed, threads)
+            self.fits[seed] = super().fit(X, outcome, weights, seed, threads)
         return self.fits[seed]
 
 

@@ -6,11 +6,13 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 import torch
+import xgboost as xgb
 from numpy.testing import assert_allclose
 from scipy import sparse
 from sklearn import linear_model as lm
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
+from sklearn.ensemble import VotingRegressor
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
@@ -21,6 +23,7 @@ from sklearn.svm import SVC
 
 from helpers import assert_native, clinic, correlated, explain
 from unbraid import OTExplainer
+from unbraid.models import Model, adapt
 
 
 @pytest.mark.parametrize(
@@ -157,3 +160,21 @@ def test_a_torch_module_is_scored_in_evaluation_mode_and_restored(corners):
     module = torch.nn.Sequential(torch.nn.Dropout(0.5), layer, torch.nn.Identity().eval())
     assert_allclose(explain(module, corners).phi_X, [1, 4])
     assert [part.training for part in module.modules()] == [True, True, True, False]
+
+
+def test_a_model_must_have_a_name_and_predict():
+    with pytest.raises(TypeError, match=r"name.*predict"):
+        Model()
+
+
+def test_a_search_is_read_by_the_library_that_it_settles_on(rng):
+    X = correlated(rng, 100, 2)
+    grid = {"ridge": [xgb.XGBRegressor(n_estimators=3, n_jobs=1)]}
+    search = GridSearchCV(make_pipeline(lm.Ridge()), grid, cv=2)
+    assert OTExplainer(search, cv=2)(X, X[:, 0]).evaluator == "trees"
+
+
+def test_each_member_of_an_ensemble_is_put_on_one_thread_in_its_own_way():
+    members = [("booster", xgb.XGBRegressor()), ("line", lm.LinearRegression())]
+    options = adapt(VotingRegressor(members, n_jobs=2)).on_one_thread().estimator.get_params()
+    assert [options[name] for name in ("n_jobs", "booster__n_jobs", "line__n_jobs")] == [1, 1, None]

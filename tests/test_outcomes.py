@@ -15,8 +15,8 @@ from statsmodels.duration.survfunc import SurvfuncRight
 
 from helpers import Recorder, correlated, explain
 from unbraid import OTExplainer
-from unbraid.data.outcomes import as_survival
-from unbraid.losses import Huber, Pinball, SurvivalBrier
+from unbraid.data.outcomes import as_survival, read_outcome
+from unbraid.losses import LOSSES, Huber, Pinball, SurvivalBrier
 from unbraid.scoring.survival import baseline_hazards, censoring_weights
 
 
@@ -230,3 +230,44 @@ def test_no_cluster_is_split_across_folds(rng):
     assert all(set(np.unique(y, return_counts=True)[1]) == {5} for y in trained_on.inputs)
     with pytest.raises(ValueError, match="share clusters"), pytest.warns(UserWarning, match="groups"):
         OTExplainer(Spy(), cv=KFold())(X, X[:, 0], clusters=clusters)
+
+
+LABELS, TIMES = np.array([0, 1, 1, 0]), np.array([0.5, 0.25, 0.75, 0.1])
+
+
+@pytest.mark.parametrize(
+    ("y", "task", "loss", "kind", "stratified"),
+    [
+        (LABELS, "regression", None, "numbers", False),
+        (LABELS, "unknown", None, "numbers", False),
+        (LABELS, "unknown", "brier", "classes", False),
+        (LABELS * 1.0, "probability", "squared_error", "classes", True),
+        (["a", "b", "b", "a"], "label", None, "classes", True),
+        (TIMES, "probability", None, "classes", False),
+        (np.eye(2)[LABELS], "probability", None, "classes", False),
+        (np.c_[TIMES, LABELS], "regression", None, "numbers", False),
+        (np.c_[TIMES, LABELS], "risk", None, "survival", True),
+        (np.c_[LABELS, TIMES], "unknown", "cox", "survival", True),
+        ((TIMES, LABELS), "unknown", None, "survival", True),
+    ],
+)
+def test_the_kind_of_outcome_follows_from_y_the_model_and_the_loss(y, task, loss, kind, stratified):
+    outcome = read_outcome(y, 4, task, LOSSES.get(loss))
+    assert (outcome.kind, outcome.stratified) == (kind, stratified)
+
+
+@pytest.mark.parametrize(
+    ("y", "predictions", "loss", "kind"),
+    [
+        (LABELS, TIMES, None, "classes"),
+        (LABELS, TIMES, "squared_error", "numbers"),
+        (LABELS, LABELS, None, "numbers"),
+        (LABELS, 2 * TIMES, None, "numbers"),
+        (np.arange(4), TIMES, None, "numbers"),
+        (np.c_[TIMES, LABELS], TIMES, None, "survival"),
+        (np.c_[TIMES, LABELS], np.c_[TIMES, TIMES], None, "numbers"),
+    ],
+)
+def test_a_functions_first_predictions_settle_the_kind(y, predictions, loss, kind):
+    outcome = read_outcome(y, 4, "unknown", LOSSES.get(loss))
+    assert outcome.refined(predictions.reshape(4, -1), "unknown", LOSSES.get(loss)).kind == kind

@@ -3,13 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from unbraid._utils.arrays import Floats
 from unbraid._utils.validation import number_between, one_of
 
 __all__ = ["Huber", "LogLoss", "Pinball", "SurvivalBrier"]
+
+OutcomeKind = Literal["numbers", "classes", "survival"]
+LossFunction = Callable[[np.ndarray, Floats], ArrayLike]
 
 
 class Kernel(IntEnum):
@@ -28,9 +33,14 @@ class Kernel(IntEnum):
 @dataclass(frozen=True)
 class Loss:
     name: str
-    kernel: Kernel | Callable[[Any, Any], Any]
+    kernel: Kernel | LossFunction
     parameter: float = 0.0
-    outcome: str = "numbers"  # or "classes", or "survival"
+    outcome: OutcomeKind = "numbers"
+
+    @property
+    def horizon(self) -> float | None:
+        """The time at which it judges a survival probability, if it does."""
+        return self.parameter if self.outcome == "survival" and self.kernel is not Kernel.COX else None
 
 
 class Huber(Loss):
@@ -84,7 +94,7 @@ _SHORT_NAMES = {
 }
 
 
-def resolve_loss(loss: Any) -> Loss | None:
+def resolve_loss(loss: str | Loss | LossFunction) -> Loss | None:
     """None stands for "auto", which waits for the model and the outcome."""
     if isinstance(loss, Loss):
         return loss

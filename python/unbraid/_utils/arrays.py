@@ -41,6 +41,12 @@ def all_whole(values: Floats) -> bool:
     return bool((values == np.floor(values)).all())
 
 
+def are_probabilities(values: Floats) -> bool:
+    """Up to rounding. Several columns must sum to 1."""
+    in_range = values.min() >= -1e-5 and values.max() <= 1 + 1e-5
+    return bool(in_range and (values.shape[1] == 1 or np.abs(values.sum(axis=1) - 1).max() < 1e-3))
+
+
 def row_hashes(values: Floats) -> NDArray[np.uint64]:
     """A fingerprint of each row."""
     return pd.util.hash_pandas_object(pd.DataFrame(values + 0.0, copy=False), index=False).to_numpy()

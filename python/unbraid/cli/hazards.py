@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from unbraid._utils.arrays import Floats
+from unbraid.data.outcomes import Outcome
 from unbraid.models import Model
 from unbraid.models.structure import Structure
 from unbraid.scoring.survival import baseline_hazards
@@ -31,18 +32,17 @@ class RelativeHazard(Model):
     def predict(self, X: Any) -> Floats:
         return np.log(self.rates.predict(X))
 
-    def fit(self, X: Any, y: Any, weights: Floats | None, seed: int, threads: int) -> Model:
+    def fit(self, X: Any, outcome: Outcome, weights: Floats | None, seed: int, threads: int) -> Model:
+        y = outcome.values
         weights = np.ones(len(y)) if weights is None else weights
         if not (weights * y["event"]).any():
             raise ValueError("a training fold has no events; there are too few to fit a survival model")
         model = self
         for _ in range(self.rounds):
             exposure = baseline_hazards(y, model.predict(X) if model.fitted else np.zeros(len(y)), weights)
-            informative = np.flatnonzero(exposure * weights)
-            rates = y["event"][informative] / exposure[informative]
-            fitted = self.rates.fit(
-                X.iloc[informative], rates, (exposure * weights)[informative], seed, threads
-            )
+            rows = np.flatnonzero(exposure * weights)  # the others carry no information
+            rates = Outcome("numbers", y["event"][rows] / exposure[rows])
+            fitted = self.rates.fit(X.iloc[rows], rates, (exposure * weights)[rows], seed, threads)
             model = RelativeHazard(fitted, self.rounds)
         return model
 

@@ -1,9 +1,8 @@
 """The command's learners. All take categories and gaps, and all are read by a native evaluator."""
 
-from typing import Any
-
 import pandas as pd
 from sklearn import ensemble, linear_model
+from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
@@ -15,7 +14,7 @@ from unbraid.models import adapt
 _TREES = 200
 
 
-def build_learner(kind: str, task: str, loss: str, X: pd.DataFrame) -> Any:
+def build_learner(kind: str, task: str, loss: str, X: pd.DataFrame) -> BaseEstimator | RelativeHazard:
     steps = []
     if labelled := [at for at, dtype in enumerate(X.dtypes) if isinstance(dtype, pd.CategoricalDtype)]:
         encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False)
@@ -33,7 +32,7 @@ def build_learner(kind: str, task: str, loss: str, X: pd.DataFrame) -> Any:
     return learner
 
 
-def _forest(task: str, loss: str, rows: int) -> Any:
+def _forest(task: str, loss: str, rows: int) -> BaseEstimator:
     if task == "classification":  # leaves of one row would give probabilities of 0, which log loss punishes
         return ensemble.RandomForestClassifier(_TREES, min_samples_leaf=3)
     if task == "survival":  # a bootstrap would draw rows by their exposure, and lose the early events
@@ -44,19 +43,18 @@ def _forest(task: str, loss: str, rows: int) -> Any:
     return ensemble.RandomForestRegressor(_TREES, criterion=criterion, min_samples_leaf=5, max_features=1 / 3)
 
 
-def _boosting(task: str, loss: str, rows: int) -> Any:
-    shared = {"learning_rate": 0.05, "max_leaf_nodes": 8, "min_samples_leaf": min(20, max(2, rows // 20))}
+def _boosting(task: str, loss: str, rows: int) -> BaseEstimator:
+    leaf_rows = min(20, max(2, rows // 20))
+    shared = {"max_iter": 150, "learning_rate": 0.05, "max_leaf_nodes": 8, "min_samples_leaf": leaf_rows}
     if task == "classification":
-        return ensemble.HistGradientBoostingClassifier(max_iter=150, l2_regularization=1, **shared)
+        return ensemble.HistGradientBoostingClassifier(l2_regularization=1, **shared)
     if task == "survival" or loss == "poisson_deviance":
-        return ensemble.HistGradientBoostingRegressor(
-            loss="poisson", max_iter=150, l2_regularization=1, **shared
-        )
+        return ensemble.HistGradientBoostingRegressor("poisson", l2_regularization=1, **shared)
     fitted_loss = "absolute_error" if loss == "absolute_error" else "squared_error"
-    return ensemble.HistGradientBoostingRegressor(loss=fitted_loss, max_iter=150, **shared)
+    return ensemble.HistGradientBoostingRegressor(fitted_loss, **shared)
 
 
-def _linear(task: str, loss: str, rows: int) -> Any:
+def _linear(task: str, loss: str, rows: int) -> BaseEstimator:
     if task == "classification":
         return linear_model.LogisticRegression(max_iter=2000)
     if task == "survival" or loss == "poisson_deviance":

@@ -1,7 +1,6 @@
-"""Decides what kind of outcome the target is."""
+"""Checks the target column, and chooses the task, and so the learner, where no option states it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,7 +8,7 @@ import pandas as pd
 from unbraid._utils.arrays import all_whole
 from unbraid.cli.arguments import LOSS_TASKS
 from unbraid.cli.names import listed
-from unbraid.data.outcomes import SURVIVAL
+from unbraid.data.outcomes import as_survival
 
 MAX_CLASSES = 50
 _MAX_NUMBERED_CLASSES = 10
@@ -26,7 +25,7 @@ class Target:
 
 def read_target(
     names: dict[str, str],
-    columns: dict[str, Any],
+    columns: dict[str, np.ndarray | pd.Categorical],
     row_numbers: np.ndarray,
     task: str | None,
     loss: str,
@@ -40,15 +39,11 @@ def read_target(
         raise ValueError(f"the target {name!r} is the same in every row, so there is nothing to explain")
     is_text, notes = isinstance(values, pd.Categorical), []
     if task is None:
-        few = len(distinct) <= _MAX_NUMBERED_CLASSES and counts.min() >= folds
-        task = (
-            "classification" if is_text or len(distinct) == 2 or (few and all_whole(values)) else "regression"
-        )
-        if not is_text and 2 < len(distinct) <= _MAX_NUMBERED_CLASSES and all_whole(values):
-            kind = "classes" if task == "classification" else "amounts"
-            notes.append(
-                f"the {len(distinct)} values of {name!r} were taken as {kind} (--task changes this)."
-            )
+        numbered = not is_text and 2 < len(distinct) <= _MAX_NUMBERED_CLASSES and all_whole(values)
+        has_classes = is_text or len(distinct) == 2 or (numbered and counts.min() >= folds)
+        task, kind = ("classification", "classes") if has_classes else ("regression", "amounts")
+        if numbered:
+            notes = [f"the {len(distinct)} values of {name!r} were taken as {kind} (--task changes this)."]
     if task == "classification":
         return Target(name, task, _classes(name, values, row_numbers), notes)
     if is_text:
@@ -61,9 +56,7 @@ def read_target(
             f"{'follow-up time' if task == 'survival' else 'count'} cannot be"
         )
     if task == "survival":
-        records = np.empty(len(values), SURVIVAL)
-        records["time"], records["event"] = values, _events(names["event"], columns["event"])
-        return Target(name, task, records, notes)
+        values = as_survival(np.column_stack([values, _events(names["event"], columns["event"])]))
     return Target(name, task, values, notes)
 
 
@@ -81,7 +74,7 @@ def _stated_task(task: str | None, loss: str, has_event: bool) -> str | None:
     return next(iter(stated.values()), None)
 
 
-def _classes(name: str, values: Any, row_numbers: np.ndarray) -> np.ndarray:
+def _classes(name: str, values: np.ndarray | pd.Categorical, row_numbers: np.ndarray) -> np.ndarray:
     distinct, codes, counts = np.unique(np.asarray(values), return_inverse=True, return_counts=True)
     if len(distinct) > MAX_CLASSES:
         raise ValueError(
@@ -94,12 +87,10 @@ def _classes(name: str, values: Any, row_numbers: np.ndarray) -> np.ndarray:
             f"the target {name!r} is {listed(values[at : at + 1])} only in row {row_numbers[at]}; a class "
             "needs at least two rows, so correct it, merge it with another or delete the row"
         )
-    return np.asarray(
-        values if isinstance(values, pd.Categorical) else distinct.astype(str)[codes], dtype=str
-    )
+    return distinct.astype(str)[codes]
 
 
-def _events(name: str, values: Any) -> np.ndarray:
+def _events(name: str, values: np.ndarray | pd.Categorical) -> np.ndarray:
     flags = values
     if isinstance(values, pd.Categorical):
         flags = np.array([_EVENT_WORDS.get(label.lower(), np.nan) for label in values])

@@ -1,15 +1,94 @@
 """Reads the outcome, weights and clusters that come with the rows."""
 
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from unbraid._utils.arrays import Floats, Indices
+from unbraid._utils.arrays import Floats, Indices, all_whole, are_probabilities
+from unbraid.losses import Loss, OutcomeKind
+
+# What a model says that it predicts. "label" is a class, as probabilities of 0 and 1; "risk" is a log hazard ratio.
+Task = Literal["regression", "probability", "label", "risk", "unknown"]
+CLASSIFIERS = ("probability", "label")
 
 SURVIVAL = np.dtype([("event", bool), ("time", np.float64)])
 _EVENT_NAMES = ("event", "status")
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """y, and what kind of thing it is."""
+
+    kind: OutcomeKind
+    # Numbers: one column or several. Classes: labels, proportions or indicator columns. Survival: SURVIVAL records.
+    values: np.ndarray
+    stratified: bool = False  # whether folds should balance its labels
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.values.dtype.kind in "fiub"
+
+    @property
+    def labels(self) -> np.ndarray:
+        """What a splitter sees of each row: its value, or whether its event was seen."""
+        return self.values["event"] if self.kind == "survival" else self.values
+
+    @property
+    def classes(self) -> np.ndarray:
+        return np.unique(self.labels)
+
+    def take(self, row_ids: Indices) -> "Outcome":
+        return replace(self, values=self.values[row_ids])
+
+    def refined(self, predictions: Floats, task: Task, loss: Loss | None) -> "Outcome":
+        """The one second look, for a function or other model that shows what it predicts only by predicting."""
+        y, outputs = self.values, predictions.shape[1]
+        if y.shape[1:] == (2,) and outputs == 1 and np.isin(y[:, 1], (0, 1)).all():
+            y = as_survival(y)
+        elif loss is None and task == "unknown" and self.kind != "survival" and y.ndim == 1:
+            soft = are_probabilities(predictions) and not np.isin(predictions, (0, 1)).all()
+            if not self.is_numeric or outputs > 1 or (soft and len(self.classes) == 2):
+                task = "probability"
+        return _decide(y, task, loss)
+
+    def class_probabilities(self, classes: np.ndarray | None, outputs: int) -> Floats:
+        """In the order of the model's `classes`, or else sorted; for two classes, those of the second alone."""
+        y, count, numeric = self.values, max(outputs, 2), self.is_numeric
+        if y.ndim == 2:
+            if not (numeric and y.shape[1] == outputs and are_probabilities(y.astype(np.float64))):
+                raise ValueError(
+                    f"y must be class labels, or {outputs} indicator columns, but its shape is {y.shape}"
+                )
+            return y[:, int(outputs == 2) :].astype(np.float64)
+        seen, codes = np.unique(y, return_inverse=True)
+        if classes is None:
+            if numeric and count == 2 and seen[0] >= 0 and seen[-1] <= 1:  # flags, or proportions
+                return y[:, None].astype(np.float64)
+            classes = np.arange(count) if numeric and np.isin(seen, np.arange(count)).all() else seen
+            if len(classes) != count:
+                raise ValueError(f"y has {len(seen)} classes, but the model gives probabilities for {count}")
+        matches = seen[:, None].astype(object) == classes.astype(object)
+        if not matches.any(axis=1).all():
+            label = seen.tolist()[matches.any(axis=1).argmin()]
+            raise ValueError(f"y holds the label {label!r}, but the model's classes are {classes.tolist()}")
+        return matches[codes, int(count == 2) :].astype(np.float64)
+
+
+def read_outcome(y: Any, rows: int, task: Task, loss: Loss | None) -> Outcome:
+    """From the user's y, what the model states and the loss (None for "auto")."""
+    expect_survival = task == "risk" or (loss is not None and loss.outcome == "survival")
+    return _decide(_read_values(y, rows, expect_survival), task, loss)
+
+
+def _decide(y: np.ndarray, task: Task, loss: Loss | None) -> Outcome:
+    if y.dtype == SURVIVAL:
+        return Outcome("survival", y, stratified=True)
+    if task in CLASSIFIERS:
+        return Outcome("classes", y, stratified=y.ndim == 1 and (y.dtype.kind != "f" or all_whole(y)))
+    return Outcome("classes" if loss is not None and loss.outcome == "classes" else "numbers", y)
 
 
 def _per_row(name: str, values: Any, rows: int) -> np.ndarray:
@@ -29,7 +108,7 @@ def _per_row(name: str, values: Any, rows: int) -> np.ndarray:
     return array
 
 
-def read_outcome(y: Any, rows: int, expect_survival: bool) -> np.ndarray:
+def _read_values(y: Any, rows: int, expect_survival: bool) -> np.ndarray:
     """Numbers or labels, a matrix of several outcomes, or survival records."""
     fields = getattr(getattr(y, "dtype", None), "names", None)
     frame = nw.from_native(y, eager_only=True, pass_through=True)

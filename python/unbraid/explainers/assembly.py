@@ -41,7 +41,7 @@ def assemble_result(
         rows=len(scored),
         map_rows=map_rows,
         folds=0 if dataset.folds[0].train is None else len(dataset.folds),
-        labelled=dataset.y is not None,
+        labelled=dataset.outcome is not None,
         weighted=dataset.weighted,
         clusters=None if design.clusters is None else len(np.unique(design.clusters[design.weights > 0])),
         adjusted_for=tuple(table.names[column] for column in dataset.adjusters),

@@ -128,10 +128,9 @@ class Explainer:
         """
         seed, threads, model = self._seed(), thread_count(self.n_jobs), adapt(self.model)
         table, loss = read_table(X, self.data, self.column_types, seed), resolve_loss(self.loss)
-        survival = model.task == "risk" or (loss is not None and loss.outcome == "survival")
-        y = None if y is None else read_outcome(y, len(table), survival)
-        plan = partial(plan_folds, model, self.cv, table, y, seed)
-        dataset = Dataset.read(table, sample_weight, clusters, self.adjust, seed, y, plan)
+        outcome = None if y is None else read_outcome(y, len(table), model.task, loss)
+        plan = partial(plan_folds, model, self.cv, table, outcome, seed)
+        dataset = Dataset.read(table, sample_weight, clusters, self.adjust, seed, outcome, plan)
         data = dataset.map_data(threads)
         fitter = Fitter(dataset, model, loss, self.evaluator == "auto", self.batch_size)
         fitted = self._fit_folds(fitter, data)

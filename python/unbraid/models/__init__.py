@@ -2,14 +2,21 @@
 
 from typing import Any
 
-from unbraid.models import statsmodels, torch
-from unbraid.models.base import Function, Model, library_of
-from unbraid.models.estimators import adapt_estimator
+from unbraid.models.base import Adapter, Function, Model, library_of
+from unbraid.models.catboost import CatBoost
+from unbraid.models.estimators import Estimator
+from unbraid.models.lightgbm import LightGBM
+from unbraid.models.sklearn import ScikitLearn
+from unbraid.models.sksurv import ScikitSurvival
+from unbraid.models.statsmodels import Statsmodels
+from unbraid.models.torch import Torch
+from unbraid.models.xgboost import XGBoost
 
-__all__ = ["Model", "adapt"]
+__all__ = ["ADAPTERS", "Model", "adapt"]
 
-# Each returns None for a model that is not its own.
-_ADAPTERS = (statsmodels.adapt, torch.adapt, adapt_estimator)
+# The first that accepts a model gets it. Other libraries inherit from scikit-learn, so the last two stay last.
+ADAPTERS: list[type[Adapter]]
+ADAPTERS = [Statsmodels, Torch, ScikitSurvival, XGBoost, LightGBM, CatBoost, ScikitLearn, Estimator]
 
 
 def adapt(model: Any) -> Model:
@@ -25,9 +32,9 @@ def adapt(model: Any) -> Model:
     owner, method = model, None
     if getattr(model, "__name__", None) in ("predict", "predict_proba") and hasattr(model, "__self__"):
         owner, method = model.__self__, model.__name__
-    for adapter in _ADAPTERS:
-        if (adapted := adapter(owner, method)) is not None:
-            return adapted
+    for adapter in ADAPTERS:
+        if adapter.accepts(owner, method):
+            return adapter(owner, method)
     if not callable(model):
         raise TypeError(
             f"model must have a predict method or be a function of X, but it is a {type(model).__name__}"

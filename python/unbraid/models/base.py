@@ -1,20 +1,20 @@
 """What the rest of the package needs from a model."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from unbraid._utils.arrays import Floats
+from unbraid.data.outcomes import Outcome, Task
 from unbraid.models.structure import Structure, Unsupported
-
-# What a prediction is. "label" is a predicted class, as probabilities of 0 and 1; "risk" is a log hazard ratio.
-Task = Literal["regression", "probability", "label", "risk", "unknown"]
 
 CACHED_ROWS = 4096  # so few that a network's working arrays stay in cache
 
 
-class Model:
+class Model(ABC):
     """A fitted model, or one that can be fitted."""
 
     task: Task = "unknown"
@@ -28,24 +28,25 @@ class Model:
     takes_constants = False  # whether it can be fitted with a column that never varies
 
     @property
+    @abstractmethod
     def name(self) -> str:
-        raise NotImplementedError
+        """What results and messages call it."""
 
     @property
     def classes(self) -> np.ndarray | None:
         """The labels of the predicted probabilities, where the model knows them."""
         return None
 
-    def predict(self, X: Any) -> Any:
+    @abstractmethod
+    def predict(self, X: Any) -> ArrayLike:
         """For two classes, the second one's probability alone is enough."""
-        raise NotImplementedError
 
-    def probe(self, X: Any) -> Any:
+    def probe(self, X: Any) -> ArrayLike:
         """What `predict` gives, by the library's quickest route for a few rows."""
         return self.predict(X)
 
-    def fit(self, X: Any, y: Any, weights: Floats | None, seed: int, threads: int) -> "Model":
-        """A new model fitted to these rows; this one is left as it is."""
+    def fit(self, X: Any, outcome: Outcome, weights: Floats | None, seed: int, threads: int) -> "Model":
+        """A new model fitted to these rows; this one is left as it is. Needed only if it is `refittable`."""
         raise NotImplementedError
 
     def on_one_thread(self) -> "Model":
@@ -61,20 +62,39 @@ class Model:
         return self
 
 
+class Adapter(Model):
+    """The models of one library. `ADAPTERS` lists the subclasses."""
+
+    library: ClassVar[str]  # its top-level package
+
+    @abstractmethod
+    def __init__(self, model: Any, method: str | None = None) -> None:
+        """`method` is "predict" or "predict_proba" if the user passed that bound method of the model."""
+
+    @classmethod
+    def accepts(cls, model: object, method: str | None) -> bool:
+        return cls.library in library_of(model)
+
+
 class Function(Model):
     is_function = True
 
-    def __init__(self, function: Callable[[Any], Any]) -> None:
+    def __init__(self, function: Callable[[Any], ArrayLike]) -> None:
         self.function = function
 
     @property
     def name(self) -> str:
         return getattr(self.function, "__name__", type(self.function).__name__)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any) -> ArrayLike:
         return self.function(X)
 
 
-def library_of(thing: Any) -> set[str]:
+def library_of(thing: object) -> set[str]:
     """The top-level packages that an object's class and its bases come from."""
     return {base.__module__.partition(".")[0] for base in type(thing).__mro__}
+
+
+def bases_of(thing: object) -> set[str]:
+    """The names of an object's class and its bases."""
+    return {base.__name__ for base in type(thing).__mro__}

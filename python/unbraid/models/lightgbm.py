@@ -1,4 +1,4 @@
-"""Reads LightGBM's Boosters and their scikit-learn wrappers, from the text model format."""
+"""LightGBM's Boosters and their scikit-learn wrappers, read from the text model format."""
 
 from typing import Any
 
@@ -6,23 +6,31 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from unbraid.models.base import Task
+from unbraid.data.outcomes import Task
+from unbraid.models.estimators import Estimator
 from unbraid.models.structure import Link, Structure, Trees, Unsupported, identity, softmax
 
 # The bits of `decision_type`.
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
+_LINKS: dict[str, Link] = {"multiclass": softmax, "poisson": np.exp, "gamma": np.exp, "tweedie": np.exp}
 _ZERO = float(np.float32(1e-35))  # LightGBM counts anything smaller as zero
+
+
+class LightGBM(Estimator):
+    library, thread_option, text_as_categories = "lightgbm", "n_jobs", True
+
+    def _task(self) -> Task:
+        if self.name != "Booster":
+            return super()._task()
+        objective = _fields(self.final.model_to_string(num_iteration=1)).get("objective", "custom").split()[0]
+        return "probability" if objective in ("binary", "multiclass", "cross_entropy") else "regression"
+
+    def _read(self) -> Structure:
+        return _read_booster(getattr(self.final, "booster_", self.final))
 
 
 def _fields(text: str) -> dict[str, str]:
     return {key: value for key, _, value in (line.partition("=") for line in text.splitlines())}
-
-
-def task_of(model: Any) -> Task | None:
-    if type(model).__name__ != "Booster":
-        return None
-    objective = _fields(model.model_to_string(num_iteration=1)).get("objective", "custom").split()[0]
-    return "probability" if objective in ("binary", "multiclass", "cross_entropy") else "regression"
 
 
 def _link(objective: str) -> Link:
@@ -30,13 +38,10 @@ def _link(objective: str) -> Link:
     if name in ("binary", "cross_entropy"):
         slope = next((float(option[8:]) for option in options if option.startswith("sigmoid:")), 1.0)
         return lambda margins: special.expit(slope * margins)
-    return (
-        softmax if name == "multiclass" else np.exp if name in ("poisson", "gamma", "tweedie") else identity
-    )
+    return _LINKS.get(name, identity)
 
 
-def read(model: Any) -> Structure:
-    booster = getattr(model, "booster_", model)
+def _read_booster(booster: Any) -> Structure:
     header, *listed = map(_fields, booster.model_to_string().partition("end of trees")[0].split("\nTree="))
     if any(tree.get("is_linear") == "1" for tree in listed):
         raise Unsupported("its trees have linear leaves")

@@ -8,20 +8,13 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from unbraid.models.base import bases_of
+from unbraid.models.structure import Unsupported
+
 # Steps whose every output depends on one column, and on a continuous one in a straight line.
-_PLAIN_STEPS = frozenset(
-    {
-        "StandardScaler",
-        "MinMaxScaler",
-        "MaxAbsScaler",
-        "RobustScaler",
-        "SimpleImputer",
-        "MissingIndicator",
-        "OneHotEncoder",
-        "OrdinalEncoder",
-        "TargetEncoder",
-    }
-)
+_SCALERS = {"StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler"}
+_ENCODERS = {"OneHotEncoder", "OrdinalEncoder", "TargetEncoder"}
+_PLAIN_STEPS = _SCALERS | _ENCODERS | {"SimpleImputer", "MissingIndicator"}
 _INERT = (type(None), str, numbers.Number, np.generic, np.ndarray, np.ufunc, pd.Index, slice, range)
 
 
@@ -29,33 +22,25 @@ class TextAsCategories:
     """The step that lets a booster take a frame as read from a file: it accepts categories, but not text."""
 
     def fit(self, X: Any, y: Any = None) -> "TextAsCategories":
-        frame = self._pandas(X)
+        frame = nw.from_native(X).to_pandas()
         self.levels_ = {name: pd.Categorical(frame[name]).categories for name in text_columns(X)}
         return self
 
     def transform(self, X: Any) -> pd.DataFrame:
-        frame = self._pandas(X).copy()
+        frame = nw.from_native(X).to_pandas().copy()
         for name, levels in self.levels_.items():  # a level that the training rows lack becomes missing
             frame[name] = pd.Categorical.from_codes(levels.get_indexer(frame[name]), levels)
         return frame
 
-    @staticmethod
-    def _pandas(X: Any) -> pd.DataFrame:
-        return nw.from_native(X).to_pandas()
 
-
-def text_columns(X: Any) -> list[Any]:
+def text_columns(X: Any) -> list[str]:
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     schema = frame.schema if isinstance(frame, nw.DataFrame) else {}
     return [name for name, dtype in schema.items() if dtype in (nw.String, nw.Object)]
 
 
-def _is(thing: Any, name: str) -> bool:
+def _is(thing: object, name: str) -> bool:
     return type(thing).__name__ == name and type(thing).__module__.startswith("sklearn.")
-
-
-def _is_search(thing: Any) -> bool:
-    return any(base.__name__ == "BaseSearchCV" for base in type(thing).__mro__)
 
 
 def unwrap(estimator: Any) -> tuple[list[Any], Any, bool]:
@@ -67,7 +52,7 @@ def unwrap(estimator: Any) -> tuple[list[Any], Any, bool]:
             estimator = estimator.steps[-1][1]
         elif _is(estimator, "FrozenEstimator"):
             estimator, frozen = estimator.estimator, True
-        elif _is_search(estimator):
+        elif "BaseSearchCV" in bases_of(estimator):
             estimator = getattr(estimator, "best_estimator_", estimator.estimator)
         else:
             return steps, estimator, frozen
@@ -84,7 +69,7 @@ def _contents(thing: Any) -> Iterator[Any]:
         yield from _contents(thing.get_params(deep=False))
 
 
-def _is_sklearn(thing: Any) -> bool:
+def _is_sklearn(thing: object) -> bool:
     return type(thing).__module__.startswith("sklearn.") and hasattr(thing, "get_params")
 
 
@@ -113,39 +98,29 @@ def weight_keyword(estimator: Any) -> str:
     if _is(estimator, "Pipeline"):
         name, last = estimator.steps[-1]
         return f"{name}__{weight_keyword(last)}"
-    return weight_keyword(estimator.estimator) if _is_search(estimator) else "sample_weight"
+    return weight_keyword(estimator.estimator) if "BaseSearchCV" in bases_of(estimator) else "sample_weight"
 
 
-def first_opaque(steps: list[Any]) -> Any:
-    """The first step that may mix columns or bend them, or None."""
+def require_plain(steps: list[Any]) -> None:
+    """Raises `Unsupported` at the first step that may mix columns or bend them."""
     for step in steps:
         if _is(step, "Pipeline"):
-            found = first_opaque([inner for _, inner in step.steps])
+            require_plain([inner for _, inner in step.steps])
         elif _is(step, "ColumnTransformer"):
-            found = first_opaque([inner for _, inner, _ in step.transformers_])
+            require_plain([inner for _, inner, _ in step.transformers_])
         elif _is(step, "FrozenEstimator"):
-            found = first_opaque([step.estimator])
-        else:
-            found = None if _is_plain(step) else step
-        if found is not None:
-            return found
-    return None
+            require_plain([step.estimator])
+        elif not _is_plain(step):
+            name = type(step).__name__
+            raise Unsupported(f"the pipeline's {name} is not a plain scaling, imputing or encoding step")
 
 
 def _is_plain(step: Any) -> bool:
-    if (
-        step is None
-        or isinstance(step, str | TextAsCategories)
-        or (_is(step, "FunctionTransformer") and step.func is None)
-    ):
-        return True
-    if type(step).__module__.startswith("sklearn.feature_selection"):
-        return True
-    marks_numbers = (
-        isinstance(marker := getattr(step, "missing_values", None), int | float) and marker == marker
-    )
-    return (
-        any(_is(step, name) for name in _PLAIN_STEPS)
-        and not getattr(step, "clip", False)
-        and not marks_numbers
-    )
+    if _is(step, "FunctionTransformer"):
+        return step.func is None
+    if any(_is(step, name) for name in _PLAIN_STEPS):
+        marker = getattr(step, "missing_values", None)
+        marks_numbers = isinstance(marker, int | float) and marker == marker
+        return not marks_numbers and not getattr(step, "clip", False)
+    selects = type(step).__module__.startswith("sklearn.feature_selection")
+    return selects or step is None or isinstance(step, str | TextAsCategories)

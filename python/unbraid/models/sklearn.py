@@ -1,19 +1,43 @@
-"""Reads scikit-learn's linear models, trees, forests and gradient boosting."""
+"""scikit-learn's own estimators. Reads its linear models, trees, forests and gradient boosting."""
 
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse, special
 
 from unbraid._utils.arrays import Floats
-from unbraid.models.structure import Coefficients, Link, Structure, Trees, Unsupported, class_link, identity
+from unbraid.models import pipelines
+from unbraid.models.base import CACHED_ROWS, bases_of
+from unbraid.models.estimators import Estimator
+from unbraid.models.structure import Coefficients, Link, Structure, Trees, Unsupported, identity, softmax
+
+_FORESTS = ("RandomForestRegressor", "RandomForestClassifier", "ExtraTreesRegressor", "ExtraTreesClassifier")
+_LINEAR = {"LinearModel", "LinearClassifierMixin", "_GeneralizedLinearRegressor", "BaseSGDRegressor"}
 
 
-def read(model: Any) -> Structure:
-    name, bases = type(model).__name__, {base.__name__ for base in type(model).__mro__}
-    if name == "CoxPHSurvivalAnalysis":
-        return Structure(Coefficients(model.coef_[:, None], np.zeros(1)))
-    if type(model).__module__.startswith("sklearn."):
+class ScikitLearn(Estimator):
+    library = "sklearn"
+
+    def __init__(self, estimator: Any, method: str | None = None) -> None:
+        super().__init__(estimator, method)
+        self.text_as_categories = self.name.startswith("HistGradientBoosting")
+        self.concurrent = pipelines.is_all_sklearn(estimator)
+        if self.concurrent:  # an ensemble pays for a call of each member, however few the rows
+            self.batch_rows = 32768 if pipelines.holds_an_ensemble(estimator) else CACHED_ROWS
+
+    def probe(self, X: Any) -> ArrayLike:
+        """A forest's own checks and trees, without the dispatch that takes longer than explaining it does."""
+        forest = self.final
+        if self.task == "label" or self.name not in _FORESTS or not forest.__module__.startswith("sklearn."):
+            return super().probe(X)
+        rows = forest._validate_X_predict(pipelines.transform(self.steps, X))
+        mean = np.mean([tree.tree_.predict(rows) for tree in forest.estimators_], axis=0)
+        mean = mean.reshape(rows.shape[0], -1)
+        return mean[:, 1] if hasattr(forest, "classes_") and mean.shape[1] == 2 else mean
+
+    def _read(self) -> Structure:
+        model, bases = self.final, bases_of(self.final)
         if "BaseDecisionTree" in bases:
             return _averaged(model, [model])
         if "BaseForest" in bases:
@@ -22,40 +46,16 @@ def read(model: Any) -> Structure:
             return _boosted(model)
         if "BaseHistGradientBoosting" in bases:
             return _histogram_boosted(model)
-        if bases & {
-            "LinearModel",
-            "LinearClassifierMixin",
-            "_GeneralizedLinearRegressor",
-            "BaseSGDRegressor",
-        }:
-            return _linear(model)
-    raise Unsupported(f"{name} is not a linear model or tree ensemble that can be read")
-
-
-def is_forest(model: Any) -> bool:
-    forests = (
-        "RandomForestRegressor",
-        "RandomForestClassifier",
-        "ExtraTreesRegressor",
-        "ExtraTreesClassifier",
-    )
-    return type(model).__module__.startswith("sklearn.") and type(model).__name__ in forests
-
-
-def forest_predictions(forest: Any, X: Any) -> Floats:
-    """The forest's own checks and trees, without the dispatch that takes longer than explaining it does."""
-    rows = forest._validate_X_predict(X)
-    mean = np.mean([tree.tree_.predict(rows) for tree in forest.estimators_], axis=0).reshape(
-        rows.shape[0], -1
-    )
-    return mean[:, 1] if hasattr(forest, "classes_") and mean.shape[1] == 2 else mean
+        return _linear(model) if bases & _LINEAR else super()._read()
 
 
 def _link(model: Any, outputs: int, loss: Any) -> Link:
-    if hasattr(model, "classes_"):
-        halved = type(getattr(loss, "link", None)).__name__ == "HalfLogitLink"
-        return (lambda margins: special.expit(2 * margins)) if halved else class_link(outputs)
-    return np.exp if type(getattr(loss, "link", None)).__name__ == "LogLink" else identity
+    name = type(getattr(loss, "link", None)).__name__
+    if not hasattr(model, "classes_"):
+        return np.exp if name == "LogLink" else identity
+    if name == "HalfLogitLink":
+        return lambda margins: special.expit(2 * margins)
+    return special.expit if outputs == 1 else softmax
 
 
 def _linear(model: Any) -> Structure:
@@ -86,12 +86,8 @@ def _averaged(model: Any, estimators: list[Any]) -> Structure:
     fields, values = _nodes(estimators)
     if hasattr(model, "classes_") and values.shape[1] == 2:
         values = values[:, 1:]
-    trees = Trees.join(
-        **fields,
-        values=values / len(estimators),
-        first_output=np.zeros(len(estimators), np.intp),
-        intercept=np.zeros(values.shape[1]),
-    )
+    means, first_output = values / len(estimators), np.zeros(len(estimators), np.intp)
+    trees = Trees.join(**fields, values=means, first_output=first_output, intercept=np.zeros(means.shape[1]))
     return Structure(trees)
 
 
@@ -100,13 +96,9 @@ def _boosted(model: Any) -> Structure:
         raise Unsupported("the boosting starts from another model's predictions")
     stages, outputs = model.estimators_.shape
     fields, values = _nodes(model.estimators_.ravel())
-    start = model._raw_predict_init(np.zeros((1, model.n_features_in_), dtype=np.float32))
-    trees = Trees.join(
-        **fields,
-        values=values * model.learning_rate,
-        first_output=np.tile(np.arange(outputs), stages),
-        intercept=start.ravel().astype(np.float64),
-    )
+    start = model._raw_predict_init(np.zeros((1, model.n_features_in_), dtype=np.float32)).astype(np.float64)
+    steps, first_output = values * model.learning_rate, np.tile(np.arange(outputs), stages)
+    trees = Trees.join(**fields, values=steps, first_output=first_output, intercept=start.ravel())
     return Structure(trees, _link(model, outputs, model._loss))
 
 

@@ -1,5 +1,6 @@
 """statsmodels fits, with or without a formula."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,8 @@ import pandas as pd
 from scipy import special
 
 from unbraid._utils.arrays import Floats
-from unbraid.models.base import Model, library_of
+from unbraid.data.outcomes import Outcome
+from unbraid.models.base import Adapter, Model
 from unbraid.models.structure import Coefficients, Link, Structure, identity
 
 _LINKS: dict[str, Link] = {
@@ -18,28 +20,18 @@ _LINKS: dict[str, Link] = {
 }
 
 
-def adapt(model: Any, method: str | None) -> Model | None:
-    if "statsmodels" not in library_of(model):
-        return None
-    if hasattr(model, "params"):
-        return StatsmodelsFit(model)
-    unfitted = StatsmodelsFit(_fit_quietly(model))  # the fit only supplies the design
-    unfitted.fitted = False
-    return unfitted
-
-
 def _fit_quietly(model: Any) -> Any:
-    return (
-        model.fit(disp=False)
-        if type(model).__name__ in ("Logit", "Probit", "Poisson", "MNLogit")
-        else model.fit()
-    )
+    is_talkative = type(model).__name__ in ("Logit", "Probit", "Poisson", "MNLogit")
+    return model.fit(disp=False) if is_talkative else model.fit()
 
 
-class StatsmodelsFit(Model):
-    def __init__(self, fit: Any, params: np.ndarray | None = None) -> None:
-        self.fit_result, self.model = fit, fit.model
-        self.params = np.asarray(fit.params) if params is None else params
+class Statsmodels(Adapter):
+    library = "statsmodels"
+
+    def __init__(self, model: Any, method: str | None = None) -> None:
+        self.fitted = hasattr(model, "params")
+        self.fit_result = model if self.fitted else _fit_quietly(model)  # that fit only supplies the design
+        self.model, self.params = self.fit_result.model, np.asarray(self.fit_result.params)
         self.family = getattr(self.model, "family", None)
         binary = self.name in ("Logit", "Probit", "MNLogit") or type(self.family).__name__ == "Binomial"
         self.task = "risk" if self.name == "PHReg" else "probability" if binary else "regression"
@@ -69,18 +61,20 @@ class StatsmodelsFit(Model):
         design = self.fit_result._transform_predict_exog(frame, transform=True)[0]
         return design[:, -self.model.exog.shape[1] :] if self.name == "PHReg" else design
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any) -> Floats:
         design = self.design(X)
         return design @ self.params if self.name == "PHReg" else self.model.predict(self.params, design)
 
-    def fit(self, X: Any, y: Any, weights: Floats | None, seed: int, threads: int) -> Model:
-        options = {"family": self.family} if self.name == "GLM" else {}
+    def fit(self, X: Any, outcome: Outcome, weights: Floats | None, seed: int, threads: int) -> Model:
+        y, options = outcome.values, {"family": self.family} if self.name == "GLM" else {}
         if self.task == "risk":
             y, options = y["time"], {"status": y["event"], "ties": self.model.ties}
-        elif self.task == "probability" and len(classes := np.unique(y)) == 2:
-            y = y == classes[1]
+        elif self.task == "probability" and len(outcome.classes) == 2:
+            y = y == outcome.classes[1]
         refit = _fit_quietly(type(self.model)(np.asarray(y, dtype=np.float64), self.design(X), **options))
-        return StatsmodelsFit(self.fit_result, np.asarray(refit.params))
+        fitted = copy.copy(self)
+        fitted.fitted, fitted.params = True, np.asarray(refit.params)
+        return fitted
 
     def structure(self) -> Structure:
         link = self.family.link.inverse if self.family is not None else _LINKS.get(self.name)

@@ -1,7 +1,7 @@
 """Models as plain arrays, in terms of their own input features."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,6 @@ def identity(margins: Floats) -> Floats:
 
 def softmax(margins: Floats) -> Floats:
     return special.softmax(margins, axis=1)
-
-
-def class_link(outputs: int) -> Link:
-    return special.expit if outputs == 1 else softmax
 
 
 @dataclass(frozen=True)
@@ -49,7 +45,7 @@ class Trees:
     intercept: Floats
     single: bool  # features are rounded to float32 before they are compared
     level_set: Indices
-    level_sets: Flags = field(default_factory=lambda: np.zeros((0, 1), dtype=bool))
+    level_sets: Flags
 
     @classmethod
     def join(
@@ -59,7 +55,7 @@ class Trees:
         left: np.ndarray,
         right: np.ndarray,
         column: np.ndarray,
-        categories: dict[int, Any] | None = None,
+        categories: Mapping[int, Sequence[int] | Indices] | None = None,
         **fields: Any,
     ) -> "Trees":
         """From nodes whose children are numbered within each tree, with a negative `left` at a leaf.
@@ -90,12 +86,9 @@ class Trees:
         """Makes these nodes treat a value in (below, highest] as missing, by putting two splits before each."""
         count, total = len(nodes), len(self.column)
         copies, tests = total + np.arange(count), total + count + np.arange(count)
-        grown: dict[str, Any] = {
-            name: np.concatenate(
-                [getattr(self, name), getattr(self, name)[nodes], getattr(self, name)[nodes]]
-            )
-            for name in ("column", "threshold", "left", "right", "missing_left", "values", "level_set")
-        }
+        order = np.concatenate([np.arange(total), nodes, nodes])
+        node_fields = ("column", "threshold", "left", "right", "missing_left", "values", "level_set")
+        grown = {name: getattr(self, name)[order] for name in node_fields}
         default = np.where(self.missing_left[nodes], self.left[nodes], self.right[nodes])
         for at, threshold, left, right in ((nodes, below, copies, tests), (tests, highest, default, copies)):
             grown["threshold"][at], grown["left"][at], grown["right"][at] = threshold, left, right

@@ -5,28 +5,27 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from unbraid.models.base import CACHED_ROWS, Model, library_of
+from unbraid._utils.arrays import Floats
+from unbraid.models.base import CACHED_ROWS, Adapter
 
 
-def adapt(model: Any, method: str | None) -> Model | None:
-    return (
-        TorchModule(model)
-        if method is None and "torch" in library_of(model) and hasattr(model, "eval")
-        else None
-    )
+class Torch(Adapter):
+    library = "torch"
 
-
-class TorchModule(Model):
-    def __init__(self, module: Any) -> None:
+    def __init__(self, module: Any, method: str | None = None) -> None:
         self.module = module
         if all(parameter.is_cpu for parameter in module.parameters()):
             self.batch_rows = CACHED_ROWS
+
+    @classmethod
+    def accepts(cls, model: object, method: str | None) -> bool:
+        return method is None and super().accepts(model, method) and hasattr(model, "eval")
 
     @property
     def name(self) -> str:
         return type(self.module).__name__
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any) -> Floats:
         import torch
 
         like = next((p for p in self.module.parameters() if p.is_floating_point()), torch.zeros(0))
@@ -35,12 +34,8 @@ class TorchModule(Model):
         try:
             self.module.eval()
             with torch.no_grad():
-                return (
-                    self.module(torch.tensor(rows, dtype=like.dtype, device=like.device))
-                    .double()
-                    .cpu()
-                    .numpy()
-                )
+                predictions = self.module(torch.tensor(rows, dtype=like.dtype, device=like.device))
+            return predictions.double().cpu().numpy()
         finally:
             for part, training in modes:
                 part.training = training

@@ -1,14 +1,17 @@
-"""Reads XGBoost's Boosters and their scikit-learn wrappers, from the JSON model format."""
+"""XGBoost's Boosters and their scikit-learn wrappers, read from the JSON model format."""
 
 import json
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import special
 
 from unbraid._utils.arrays import starts_of
-from unbraid.models.base import Task
+from unbraid.data.outcomes import Outcome, Task
+from unbraid.models import pipelines
+from unbraid.models.estimators import Estimator
 from unbraid.models.structure import Link, Structure, Trees, Unsupported, identity, softmax
 
 # For each objective, the link and its inverse, which turns `base_score` into a margin. The rest have none.
@@ -22,47 +25,59 @@ _LINKS: dict[str, tuple[Link, Link]] = {
     "reg:tweedie": (np.exp, np.log),
     "survival:cox": (identity, np.log),
 }
+_CLASS_OBJECTIVES = ("binary:logistic", "multi:softprob", "multi:softmax")
 
 
-def _is_booster(model: Any) -> bool:
-    return not hasattr(model, "get_booster")
+class XGBoost(Estimator):
+    library, thread_option, text_as_categories = "xgboost", "n_jobs", True
 
+    def _task(self) -> Task:
+        if hasattr(self.final, "get_booster"):
+            return "risk" if self.final.objective == "survival:cox" else super()._task()
+        objective = json.loads(self.final.save_config())["learner"]["objective"]["name"]
+        if objective == "survival:cox":
+            return "risk"
+        return "probability" if objective in _CLASS_OBJECTIVES else "regression"
 
-def task_of(model: Any) -> Task | None:
-    if not _is_booster(model):
-        return "risk" if model.objective == "survival:cox" else None
-    objective = json.loads(model.save_config())["learner"]["objective"]["name"]
-    if objective == "survival:cox":
-        return "risk"
-    return (
-        "probability" if objective in ("binary:logistic", "multi:softprob", "multi:softmax") else "regression"
-    )
+    def predict(self, X: Any) -> ArrayLike:
+        if self.task != "risk" and self.name != "Booster":
+            return super().predict(X)
+        X = pipelines.transform(self.steps, X)
+        if hasattr(self.final, "get_booster"):
+            return self.final.predict(X, output_margin=True)
+        if self.task == "regression":
+            return self.final.inplace_predict(X)
+        margins = self.final.inplace_predict(X, predict_type="margin").astype(np.float64)
+        if self.task == "risk":
+            return margins
+        return softmax(margins) if margins.ndim > 1 else special.expit(margins)
 
+    def _encode(self, outcome: Outcome) -> tuple[np.ndarray, np.ndarray | None]:
+        y = outcome.values
+        if self.task == "risk":
+            return np.where(y["event"], y["time"], -y["time"]), None
+        if self.task == "regression":
+            return y, None
+        classes, positions = np.unique(y, return_inverse=True)  # it takes only 0, 1, 2, ...
+        return positions, classes
 
-def predict(model: Any, X: Any) -> Any:
-    """For the cases where the model's own `predict` cannot be called as it is."""
-    if not _is_booster(model):
-        return model.predict(X, output_margin=True)
-    if (task := task_of(model)) == "regression":
-        return model.inplace_predict(X)
-    margins = model.inplace_predict(X, predict_type="margin").astype(np.float64)
-    return margins if task == "risk" else softmax(margins) if margins.ndim > 1 else special.expit(margins)
+    def _read(self) -> Structure:
+        if not hasattr(self.final, "get_booster"):
+            return _read_booster(self.final, np.nan)
+        booster, missing = self.final.get_booster(), self.final.missing
+        if (best := booster.attr("best_iteration")) is not None:
+            booster = booster[: int(best) + 1]
+        return _read_booster(booster, np.nan if missing is None else missing)
 
 
 def _category_codes(X: Any) -> Any:
     if not isinstance(X, pd.DataFrame):
         return X
-    return X.apply(
-        lambda column: column.cat.codes.where(column.notna()) if column.dtype == "category" else column
-    )
+    return X.apply(lambda each: each.cat.codes.where(each.notna()) if each.dtype == "category" else each)
 
 
-def read(model: Any) -> Structure:
-    booster, sentinel = model, np.nan
-    if not _is_booster(model):
-        booster, sentinel = model.get_booster(), np.nan if model.missing is None else model.missing
-        if (best := booster.attr("best_iteration")) is not None:
-            booster = booster[: int(best) + 1]
+def _read_booster(booster: Any, sentinel: float) -> Structure:
+    """`sentinel` is the value that it takes as missing."""
     learner = json.loads(booster.save_raw("json"))["learner"]
     boosting = learner["gradient_booster"]
     if boosting["name"] == "gblinear":
@@ -107,9 +122,8 @@ def read(model: Any) -> Structure:
         single=True,
     )
     if not np.isnan(sentinel):
-        below = np.nextafter(np.float32(sentinel), np.float32(-np.inf))
-        trees = trees.with_sentinel(
-            np.flatnonzero(trees.column >= 0), float(below), float(np.float32(sentinel))
-        )
+        marker = np.float32(sentinel)
+        below = np.nextafter(marker, np.float32(-np.inf))
+        trees = trees.with_sentinel(np.flatnonzero(trees.column >= 0), float(below), float(marker))
     categorical = "c" in learner.get("feature_types", ())
     return Structure(trees, link, _category_codes if categorical else None, tolerance=1e-5)

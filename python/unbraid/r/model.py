@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import special
 
 from unbraid._utils.arrays import Floats
+from unbraid.data.outcomes import Outcome
 from unbraid.models.base import Model
 from unbraid.models.structure import Coefficients, Structure, Unsupported, identity, softmax
 from unbraid.r import ranger, wire
@@ -75,8 +76,9 @@ class RModel(Model):
         self.task, self._classes = reply["task"][0], reply["classes"]
         return reply["predictions"]
 
-    def fit(self, X: Any, y: Any, weights: Floats | None, seed: int, threads: int) -> Model:
-        options = {"y": sendable_outcome(y), "weights": weights, "seed": seed, "threads": threads}
+    def fit(self, X: Any, outcome: Outcome, weights: Floats | None, seed: int, threads: int) -> Model:
+        y = sendable_outcome(outcome.values)
+        options = {"y": y, "weights": weights, "seed": seed, "threads": threads}
         return RModel(self.link, self.link.ask("fit", model=self.number, rows=_sendable(X), **options))
 
     def at_horizon(self, horizon: float) -> Model:
@@ -88,11 +90,8 @@ class RModel(Model):
             return super().structure()
         if (link := found["link"][0]) not in _INVERSE_LINKS:
             raise Unsupported(f"its link function, {link}, has no native form")
-        body = (
-            ranger.read_trees(found["forest"])
-            if "forest" in found
-            else Coefficients(found["slopes"], found["intercept"])
-        )
+        forest = found.get("forest")
+        body = ranger.read_trees(forest) if forest else Coefficients(found["slopes"], found["intercept"])
         return Structure(body, _INVERSE_LINKS[link], self._design)
 
     def _design(self, X: Any) -> Floats:
@@ -105,7 +104,7 @@ class RModel(Model):
             raise Unsupported(f"{self.name} could not be read ({error})") from error
 
 
-def _sendable(X: Any) -> Any:
+def _sendable(X: Any) -> pd.DataFrame | np.ndarray:
     """A pandas frame, or a numeric matrix."""
     if isinstance(X, pd.DataFrame):
         return X
@@ -120,5 +119,5 @@ def _sendable(X: Any) -> Any:
     return array
 
 
-def sendable_outcome(y: np.ndarray) -> Any:
+def sendable_outcome(y: np.ndarray) -> np.ndarray | dict[str, np.ndarray]:
     return {"time": y["time"], "event": y["event"]} if y.dtype.names else y

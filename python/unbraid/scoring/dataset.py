@@ -10,7 +10,7 @@ from unbraid._utils.arrays import Floats, Indices, generator
 from unbraid._utils.memory import map_row_limit
 from unbraid._utils.validation import positions_of
 from unbraid.data.design import Design
-from unbraid.data.outcomes import read_clusters, read_weights
+from unbraid.data.outcomes import Outcome, read_clusters, read_weights
 from unbraid.data.table import Table
 from unbraid.maps.base import MapData, Rows
 from unbraid.scoring.folds import Fold
@@ -19,7 +19,7 @@ from unbraid.scoring.folds import Fold
 @dataclass(frozen=True)
 class Dataset:
     table: Table
-    y: np.ndarray | None
+    outcome: Outcome | None
     weights: Floats
     weighted: bool
     folds: list[Fold]
@@ -36,7 +36,7 @@ class Dataset:
         clusters: Any,
         adjust: Any,
         seed: int,
-        y: np.ndarray | None = None,
+        outcome: Outcome | None = None,
         plan: Callable[[Indices | None], list[Fold]] | None = None,
     ) -> "Dataset":
         """`plan` makes the folds from the clusters. Without it, every row is scored once."""
@@ -53,7 +53,9 @@ class Dataset:
         adjusters = np.sort(positions_of("adjust", [] if adjust is None else adjust, table.names))
         if not len(reported := np.setdiff1d(np.flatnonzero(~table.fixed), adjusters, assume_unique=True)):
             raise ValueError("every column is adjusted for or fixed, so there is nothing to explain")
-        return cls(table, y, weights, sample_weight is not None, folds, design, adjusters, reported, seed)
+        return cls(
+            table, outcome, weights, sample_weight is not None, folds, design, adjusters, reported, seed
+        )
 
     def rows(self, row_ids: Indices, most: int | None = None) -> Rows:
         """These rows, or a random choice of at most `most`, with weights that sum to 1."""

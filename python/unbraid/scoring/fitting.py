@@ -8,7 +8,7 @@ import numpy as np
 
 from unbraid._utils.arrays import Floats, seed_for, spaced
 from unbraid.evaluators import Evaluator, PredictEvaluator, choose_evaluator, predict_cells
-from unbraid.losses import Kernel, Loss
+from unbraid.losses import Loss
 from unbraid.maps.perturbation import Perturbation
 from unbraid.models import Model
 from unbraid.scoring.dataset import Dataset
@@ -40,17 +40,16 @@ class Fitter:
         """The model for a fold, given its training rows, predicting what the loss needs."""
         dataset, model, loss = self.dataset, self.model, self.loss
         if (train := dataset.folds[number].train) is not None:
-            assert dataset.y is not None
+            assert dataset.outcome is not None
             weights = dataset.weights[train] / dataset.weights[train].mean() if dataset.weighted else None
-            model = model.fit(X, dataset.y[train], weights, seed_for(dataset.seed, "model", number), threads)
-        at_horizon = loss is not None and loss.outcome == "survival" and loss.kernel is not Kernel.COX
-        return model.at_horizon(loss.parameter) if loss is not None and at_horizon else model
+            seed = seed_for(dataset.seed, "model", number)
+            model = model.fit(X, dataset.outcome.take(train), weights, seed, threads)
+        return model if loss is None or loss.horizon is None else model.at_horizon(loss.horizon)
 
     def fit_fold(self, number: int, threads: int) -> FittedFold:
         fold, table, start = self.dataset.folds[number], self.dataset.table, time.perf_counter()
-        model = self.fit_model(
-            number, None if fold.train is None else table.container.take(fold.train), threads
-        )
+        X = None if fold.train is None else table.container.take(fold.train)
+        model = self.fit_model(number, X, threads)
         seconds = time.perf_counter() - start
         probe = table.cells(fold.test[spaced(len(fold.test), _PROBE_ROWS)])
         expected = predict_cells(model.probe, table, probe.copy())
@@ -70,8 +69,7 @@ class Fitter:
             return sums / np.maximum(dataset.design.times_scored, 1)
 
         probe, weights = np.concatenate([fit.probe for fit in fitted]), dataset.design.weights
-        objective = build_objective(
-            self.loss, dataset.y, fitted[0].model, probe, weights, held_out_predictions
-        )
+        model = fitted[0].model
+        objective = build_objective(self.loss, dataset.outcome, model, probe, weights, held_out_predictions)
         objective.checked(fitted[0].probe)
         return objective

@@ -2,13 +2,14 @@
 
 import copy
 import numbers
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from unbraid._utils.arrays import Indices, all_whole, seed_for
-from unbraid.data.outcomes import SURVIVAL
+from unbraid._utils.arrays import Indices, seed_for
+from unbraid.data.outcomes import Outcome
 from unbraid.data.table import Table
 from unbraid.models import Model
 
@@ -36,9 +37,9 @@ def check_cv(cv: Any) -> Any:
 
 
 def plan_folds(
-    model: Model, cv: Any, table: Table, y: np.ndarray | None, seed: int, clusters: Indices | None
+    model: Model, cv: Any, table: Table, outcome: Outcome | None, seed: int, clusters: Indices | None
 ) -> list[Fold]:
-    if cv == "prefit" or (cv is None and y is None):
+    if cv == "prefit" or (cv is None and outcome is None):
         if not model.fitted:
             raise ValueError(f"{model.name} is not fitted; fit it first, or pass y and leave out cv='prefit'")
         return [Fold(None, np.arange(len(table)))]
@@ -47,7 +48,7 @@ def plan_folds(
             "the model is already fitted, and scoring it on its own training rows would make pure noise look "
             "important. Pass cv='prefit' if it has never seen these rows, or cv=5 to refit an estimator in each fold"
         )
-    if y is None:
+    if outcome is None:
         raise ValueError("cv refits the model in each fold, which needs y")
     if not model.refittable:
         raise ValueError(
@@ -55,16 +56,11 @@ def plan_folds(
             "cv='prefit' with rows that the model has never seen"
         )
 
-    if y.dtype == SURVIVAL and model.task not in ("risk", "unknown"):
+    if outcome.kind == "survival" and model.task not in ("risk", "unknown"):
         raise ValueError(f"y is a survival outcome, but {model.name} cannot be fitted to censored times")
 
-    classifies = model.task in ("probability", "label") and y.ndim == 1
-    labels = y["event"] if y.dtype == SURVIVAL else y
-    strata = labels if y.dtype == SURVIVAL or (classifies and (y.dtype.kind != "f" or all_whole(y))) else None
-    folds = [
-        Fold(*(_row_ids(rows, len(table)) for rows in pair))
-        for pair in _splits(cv, table, labels, strata, clusters, seed)
-    ]
+    splits = cv if isinstance(cv, list) else _splits(cv, table, outcome, clusters, seed)
+    folds = [Fold(*(_row_ids(rows, len(table)) for rows in pair)) for pair in splits]
     if not folds:
         raise ValueError("cv gave no splits")
     units = np.arange(len(table)) if clusters is None else clusters
@@ -72,35 +68,32 @@ def plan_folds(
         if np.isin(units[fold.test], units[fold.train]).any():
             shared = "rows" if clusters is None else "clusters (use a group splitter, or cv=5)"
             raise ValueError(f"cv gave a split whose training and test sets share {shared}")
-        if classifies and strata is not None and len(absent := np.setdiff1d(y, y[fold.train])):
-            raise ValueError(
-                f"class {absent.tolist()[0]!r} is absent from a training fold; merge it with another, or drop it"
-            )
+        if outcome.kind == "classes" and outcome.stratified:
+            absent = np.setdiff1d(outcome.labels, outcome.labels[fold.train]).tolist()
+            if absent:
+                raise ValueError(
+                    f"class {absent[0]!r} is absent from a training fold; merge it with another, or drop it"
+                )
     return folds
 
 
-def _splits(
-    cv: Any, table: Table, y: np.ndarray, strata: np.ndarray | None, clusters: Indices | None, seed: int
-) -> Any:
+def _splits(cv: Any, table: Table, outcome: Outcome, clusters: Indices | None, seed: int) -> Iterable[tuple]:
     from sklearn import model_selection
 
-    if isinstance(cv, list):
-        return cv
+    y = outcome.labels
     if cv is None or isinstance(cv, int):
         count, units = cv or DEFAULT_FOLDS, len(table) if clusters is None else clusters.max() + 1
         if count > units:
-            raise ValueError(
-                f"cv asks for {count} folds, but there are only {units} {'rows' if clusters is None else 'clusters'}"
-            )
-        if strata is not None and np.unique(strata, return_counts=True)[1].max() < count:
-            strata = None
+            noun = "rows" if clusters is None else "clusters"
+            raise ValueError(f"cv asks for {count} folds, but there are only {units} {noun}")
+        stratified = outcome.stratified and np.unique(y, return_counts=True)[1].max() >= count
         if clusters is None:
-            splitter = model_selection.KFold if strata is None else model_selection.StratifiedKFold
+            splitter = model_selection.StratifiedKFold if stratified else model_selection.KFold
         else:
-            splitter = model_selection.GroupKFold if strata is None else model_selection.StratifiedGroupKFold
+            splitter = model_selection.StratifiedGroupKFold if stratified else model_selection.GroupKFold
         cv = splitter(count, shuffle=True, random_state=seed_for(seed, "folds"))
-        if strata is not None:  # numbered as they appear, so that renaming the classes changes no fold
-            _, first, codes = np.unique(strata, return_index=True, return_inverse=True)
+        if stratified:  # numbered as they appear, so that renaming the classes changes no fold
+            _, first, codes = np.unique(y, return_index=True, return_inverse=True)
             y = np.argsort(np.argsort(first))[codes]
     else:
         cv = copy.deepcopy(cv)  # its generator, if it has one, must not advance
@@ -112,12 +105,7 @@ def _splits(
 def _row_ids(rows: Any, total: int) -> Indices:
     rows = np.asarray(rows)
     rows = np.flatnonzero(rows) if rows.dtype == bool and len(rows) == total else rows
-    if (
-        rows.ndim != 1
-        or not len(rows)
-        or rows.dtype.kind not in "iu"
-        or rows.min() < 0
-        or rows.max() >= total
-    ):
+    are_positions = rows.ndim == 1 and len(rows) > 0 and rows.dtype.kind in "iu"
+    if not are_positions or rows.min() < 0 or rows.max() >= total:
         raise ValueError(f"cv must give non-empty sets of row numbers from 0 to {total - 1}")
     return np.sort(rows).astype(np.intp)

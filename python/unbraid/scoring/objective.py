@@ -2,18 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from unbraid._core import core
-from unbraid._utils.arrays import Floats, Indices, all_whole
-from unbraid.data.outcomes import SURVIVAL, as_survival
-from unbraid.losses import LOSSES, Kernel, Loss
+from unbraid._utils.arrays import Floats, Indices, all_whole, are_probabilities
+from unbraid.data.outcomes import CLASSIFIERS, Outcome, Task
+from unbraid.losses import LOSSES, Kernel, Loss, LossFunction
 from unbraid.models import Model
 from unbraid.scoring.survival import baseline_hazards, censoring_weights
-
-_ROUNDING = 1e-5
 
 
 @dataclass(frozen=True)
@@ -28,8 +25,8 @@ class Objective:
 
     def checked(self, predictions: Floats) -> Floats:
         """Predictions (outputs along axis 1) that suit the loss, with two classes reduced to the second."""
-        name, outcome = self.loss.name, self.loss.outcome
-        if outcome == "classes" or (outcome == "survival" and self.loss.kernel is not Kernel.COX):
+        name = self.loss.name
+        if self.loss.outcome == "classes" or self.loss.horizon is not None:
             if not are_probabilities(predictions):
                 raise ValueError(
                     f"loss {name!r} needs probabilities, but the model's predictions lie outside 0 to 1 or do not "
@@ -49,9 +46,7 @@ class Objective:
         return core.evaluate_loss(self.loss.kernel, self.loss.parameter, targets, scales, points, threads)
 
 
-def _evaluate_function(
-    loss: Callable[[Any, Any], Any], targets: np.ndarray, points: Floats
-) -> tuple[Floats, Floats]:
+def _evaluate_function(loss: LossFunction, targets: np.ndarray, points: Floats) -> tuple[Floats, Floats]:
     rows, outputs, count = points.shape
     y = np.repeat(targets[:, 0] if targets.shape[1:] == (1,) else targets, count, axis=0)
 
@@ -77,26 +72,18 @@ def _evaluate_function(
     return at(points), slopes
 
 
-def are_probabilities(predictions: Floats) -> bool:
-    in_range = predictions.min() >= -_ROUNDING and predictions.max() <= 1 + _ROUNDING
-    return bool(in_range and (predictions.shape[1] == 1 or np.abs(predictions.sum(axis=1) - 1).max() < 1e-3))
-
-
-def _automatic_loss(y: np.ndarray | None, model: Model, probe: Floats) -> Loss:
-    if y is not None and y.dtype == SURVIVAL:
+def _automatic_loss(outcome: Outcome | None, task: Task) -> Loss:
+    kind = outcome and outcome.kind
+    if kind == "survival":
         return LOSSES["cox"]
-    if model.task in ("probability", "label"):
-        return LOSSES["log_loss" if model.task == "probability" else "zero_one"]
-    if model.task == "unknown" and y is not None and y.ndim == 1:
-        soft = are_probabilities(probe) and not np.isin(probe, (0, 1)).all()
-        if y.dtype.kind not in "fiub" or probe.shape[1] > 1 or (soft and len(np.unique(y)) == 2):
-            return LOSSES["log_loss"]
+    if kind == "classes" or task in CLASSIFIERS:
+        return LOSSES["zero_one" if task == "label" else "log_loss"]
     return LOSSES["squared_error"]
 
 
 def build_objective(
     loss: Loss | None,
-    y: np.ndarray | None,
+    outcome: Outcome | None,
     model: Model,
     probe: Floats,
     weights: Floats,
@@ -104,76 +91,53 @@ def build_objective(
 ) -> Objective:
     """`probe` holds the model's predictions on some rows. `weights` is zero for a row that is not scored."""
     outputs = probe.shape[1]
-    if y is not None and y.shape[1:] == (2,) and outputs == 1 and np.isin(y[:, 1], (0, 1)).all():
-        y = as_survival(y)
-    loss = loss or _automatic_loss(y, model, probe)
-    is_survival = y is not None and y.dtype == SURVIVAL
+    outcome = outcome and outcome.refined(probe, model.task, loss)
+    loss = loss or _automatic_loss(outcome, model.task)
     if callable(loss.kernel):
-        return Objective(loss, y)
-    if is_survival != (loss.outcome == "survival"):
-        if is_survival:
-            raise ValueError(
-                f"loss {loss.name!r} ignores censoring; for a (time, event) outcome use 'cox' or SurvivalBrier"
-            )
+        return Objective(loss, None if outcome is None else outcome.values)
+    if outcome is not None and outcome.kind == "survival":
+        return _survival_objective(loss, outcome.values, outputs, weights, held_out_predictions)
+    if loss.outcome == "survival":
         raise ValueError(f"loss {loss.name!r} needs a survival outcome: y as (time, event)")
-    if y is not None and is_survival:
-        if outputs != 1:
-            raise ValueError(
-                f"a survival loss needs one prediction for each row, but the model gives {outputs}"
-            )
-        if loss.kernel is Kernel.COX:
-            scales = np.zeros(len(y))
-            scored = weights > 0
-            scales[scored] = baseline_hazards(y[scored], held_out_predictions()[scored], weights[scored])
-            return Objective(loss, y["event"][:, None].astype(np.float64), scales)
-        survived = (y["time"] > loss.parameter)[:, None].astype(np.float64)
-        return Objective(
-            loss, survived, np.where(weights > 0, censoring_weights(y, loss.parameter, weights), 0)
-        )
 
-    if model.task != "probability" and outputs == 1 and y is not None and y.dtype.kind in "fiub":
-        hard = np.isin(probe, y).all()
-        if hard and loss.kernel is Kernel.ZERO_ONE and model.task != "label":
-            return Objective(Loss(loss.name, np.not_equal), y)
+    may_be_labels = loss.kernel is Kernel.ZERO_ONE and model.task not in CLASSIFIERS and outputs == 1
+    if may_be_labels and outcome and outcome.is_numeric and np.isin(probe, outcome.values).all():
+        return Objective(Loss(loss.name, np.not_equal), outcome.values)
     if loss.kernel is Kernel.LOG and model.task != "probability" and all_whole(probe):
         raise ValueError(
             "log loss needs probabilities, but the model gives hard labels; pass its predict_proba, or use "
             "loss='zero_one'"
         )
-    if y is None:
+    if outcome is None:
         return Objective(loss, None)
-    if loss.outcome == "classes" or model.task in ("probability", "label"):
-        return Objective(loss, _class_targets(y, model.classes, outputs))
-    if y.dtype.kind not in "fiub":
+    if outcome.kind == "classes":
+        return Objective(loss, outcome.class_probabilities(model.classes, outputs))
+    y = outcome.values
+    if not outcome.is_numeric:
         raise ValueError(f"loss {loss.name!r} needs a numeric y, but y holds labels such as {y.flat[0]!r}")
     targets = y.reshape(len(y), -1).astype(np.float64)
-    if targets.shape[1] != outputs:
-        raise ValueError(
-            f"y has {targets.shape[1]} columns, but the model gives {outputs} outputs for each row"
-        )
+    columns = targets.shape[1]
+    if columns != outputs:
+        raise ValueError(f"y has {columns} columns, but the model gives {outputs} outputs for each row")
     if loss.kernel is Kernel.POISSON and targets.min() < 0:
         raise ValueError("the Poisson deviance needs counts, but y has negative values")
     return Objective(loss, targets)
 
 
-def _class_targets(y: np.ndarray, classes: np.ndarray | None, outputs: int) -> Floats:
-    """y as class probabilities; for two classes, those of the second in sorted order."""
-    count, numeric = max(outputs, 2), y.dtype.kind in "fiub"
-    if y.ndim == 2:
-        if not (numeric and y.shape[1] == outputs and are_probabilities(y.astype(np.float64))):
-            raise ValueError(
-                f"y must be class labels, or {outputs} indicator columns, but its shape is {y.shape}"
-            )
-        return y[:, int(outputs == 2) :].astype(np.float64)
-    present, codes = np.unique(y, return_inverse=True)
-    if classes is None:
-        if numeric and count == 2 and present[0] >= 0 and present[-1] <= 1:  # flags, or proportions
-            return y[:, None].astype(np.float64)
-        classes = np.arange(count) if numeric and np.isin(present, np.arange(count)).all() else present
-        if len(classes) != count:
-            raise ValueError(f"y has {len(present)} classes, but the model gives probabilities for {count}")
-    matches = present[:, None].astype(object) == classes.astype(object)
-    if not matches.any(axis=1).all():
-        label = present.tolist()[matches.any(axis=1).argmin()]
-        raise ValueError(f"y holds the label {label!r}, but the model's classes are {classes.tolist()}")
-    return matches[codes, int(count == 2) :].astype(np.float64)
+def _survival_objective(
+    loss: Loss, records: np.ndarray, outputs: int, weights: Floats, held_out: Callable[[], Floats]
+) -> Objective:
+    if loss.outcome != "survival":
+        raise ValueError(
+            f"loss {loss.name!r} ignores censoring; for a (time, event) outcome use 'cox' or SurvivalBrier"
+        )
+    if outputs != 1:
+        raise ValueError(f"a survival loss needs one prediction for each row, but the model gives {outputs}")
+    scored = weights > 0
+    if loss.horizon is None:
+        targets, scales = records["event"], np.zeros(len(records))
+        scales[scored] = baseline_hazards(records[scored], held_out()[scored], weights[scored])
+    else:
+        targets = records["time"] > loss.horizon
+        scales = np.where(scored, censoring_weights(records, loss.horizon, weights), 0)
+    return Objective(loss, targets[:, None].astype(np.float64), scales)

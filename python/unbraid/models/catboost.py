@@ -1,0 +1,24 @@
+"""CatBoost's estimators."""
+
+from typing import Any
+
+from unbraid.data.outcomes import Task
+from unbraid.models.base import bases_of
+from unbraid.models.estimators import Estimator
+
+
+class CatBoost(Estimator):
+    library, thread_option = "catboost", "thread_count"
+
+    def _task(self) -> Task:
+        return "regression" if "CatBoostRegressor" in bases_of(self.final) else super()._task()
+
+    @property
+    def fitted(self) -> bool:  # type: ignore[override]
+        return bool(self.final.is_fitted()) if self.estimator is self.final else super().fitted
+
+    def _unfitted_copy(self) -> Any:
+        if self.estimator is not self.final:
+            return super()._unfitted_copy()
+        # CatBoost copies its list arguments, which scikit-learn's clone takes for a fault.
+        return type(self.final)(**self.final.get_params())

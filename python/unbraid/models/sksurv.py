@@ -1,0 +1,29 @@
+"""scikit-survival's estimators."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from unbraid.data.outcomes import Task
+from unbraid.models.estimators import Estimator
+from unbraid.models.structure import Coefficients, Structure
+
+# These predict a summed cumulative hazard, whose logarithm is on the scale of a risk score.
+_HAZARD_MODELS = ("RandomSurvivalForest", "ExtraSurvivalTrees", "SurvivalTree", "ExtraSurvivalTree")
+
+
+class ScikitSurvival(Estimator):
+    library = "sksurv"
+
+    def _task(self) -> Task:
+        return "risk"
+
+    def predict(self, X: Any) -> ArrayLike:
+        predictions = self.estimator.predict(X)
+        return np.log(np.maximum(predictions, 1e-6)) if self.name in _HAZARD_MODELS else predictions
+
+    def _read(self) -> Structure:
+        if self.name != "CoxPHSurvivalAnalysis":
+            return super()._read()
+        return Structure(Coefficients(self.final.coef_[:, None], np.zeros(1)))
