@@ -6,6 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LinearRegression
 
 import unbraid
 
@@ -69,6 +70,8 @@ def test_the_page_holds_the_tables_and_the_settings(page, result):
     assert f"{table['reject_null'].sum()} of 4 features are significant" in page.text
     for phrase in ("90% from", "(holm)", "no labels", f"numpy {np.__version__}", result.diagnostics.fidelity):
         assert phrase in page.text
+    assert "Below 0.10 is good, and above 0.25 is poor" in page.text
+    assert "Below 0.05 is good, and above 0.15 is poor" in page.text
 
 
 def test_names_stay_text_in_the_page_and_its_plots(page):
@@ -91,6 +94,14 @@ def test_a_notebook_cell_is_a_short_safe_table(result):
 def test_one_feature_that_scores_zero_still_gets_a_page():
     result = unbraid.OTExplainer(lambda X: np.zeros(len(X)))(np.arange(20.0)[:, None])
     assert "0 of 1 feature" in Page(result.to_html()).text
+
+
+def test_only_methods_that_draw_report_draws(result):
+    study = unbraid.datasets.linear_blocks(d=2, random_state=0)
+    refitted = unbraid.LOCOExplainer(LinearRegression())(study.X, study.y)
+    for each, draws in ((result, True), (refitted, False)):
+        for text in (" ".join(each.summary().split()), Page(each.to_html()).text):
+            assert ("draws" in text.lower(), "Monte Carlo" in text) == (draws, draws)
 
 
 def test_a_bad_option_keeps_the_earlier_page(result, tmp_path):

@@ -1,7 +1,7 @@
 #' Print and summarise a result
 #'
 #' `print()` lists the largest scores. `summary()` adds tests, the map's diagnostics and how to read them.
-#' `glance()` describes the run in one row.
+#' `glance()` describes the run in one row. LOCO draws nothing, so its `nsamples` is `NA`.
 #'
 #' @param x,object A result of [dfi()], or its summary.
 #' @param max_rows The most features to print.
@@ -28,8 +28,9 @@ summary.dfi <- function(object, ..., level = 0.95, max_rows = 40) {
 #' @rdname summary.dfi
 #' @export
 print.summary.dfi <- function(x, ...) {
-  paragraphs <- vapply(x$paragraphs, function(text) paste(strwrap(text), collapse = "\n"), "")
-  cat(paste(c(x$heading, x$ranking, paragraphs), collapse = "\n\n"), "\n", sep = "")
+  wrapped <- function(text) paste(strwrap(text), collapse = "\n")
+  heading <- paste(c(x$heading[1:2], strwrap(x$heading[-(1:2)])), collapse = "\n")
+  cat(paste(c(heading, x$ranking, vapply(x$paragraphs, wrapped, "")), collapse = "\n\n"), "\n", sep = "")
   invisible(x)
 }
 
@@ -63,6 +64,7 @@ glance.dfi <- function(x, ...) {
     median_dcor = NA_real_, max_dcor = NA_real_, mmd = NA_real_,
     independence = NA_character_, fidelity = NA_character_
   )
+  if (x$settings$method == "loco") x$settings$nsamples <- NA_integer_
   data.frame(
     x$settings[c("explainer", "model", "loss", "method", "nsamples", "folds")],
     evaluator = x$evaluator, nobs = nobs(x), features = length(x$feature_names),

@@ -32,7 +32,7 @@ full \code{table}, the \code{diagnostics} and the text that it prints. \code{gla
 }
 \description{
 \code{print()} lists the largest scores. \code{summary()} adds tests, the map's diagnostics and how to read them.
-\code{glance()} describes the run in one row.
+\code{glance()} describes the run in one row. LOCO draws nothing, so its \code{nsamples} is \code{NA}.
 }
 \examples{
 \dontshow{if (unbraid_available()) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from unbraid._utils.arrays import Flags, Floats, starts_of
+from unbraid._utils.messages import Message
 from unbraid._utils.validation import one_of, positions_of
 from unbraid.data.containers import Storage
 from unbraid.data.rules import ColumnRules, Kind
@@ -52,7 +53,7 @@ def survey(blocks: Iterator[Floats], limits: np.ndarray) -> Survey:
 
 def stated_types(column_types: Mapping[Any, str] | None, names: list[str]) -> dict[int, str]:
     if column_types is not None and not isinstance(column_types, Mapping):
-        raise TypeError("column_types must be a dict from column names or positions to types")
+        raise TypeError(Message("column_types must be {a dict} from column names or positions to types"))
     return {
         int(positions_of("column_types", key, names)[0]): one_of(f"column_types[{key!r}]", kind, COLUMN_TYPES)
         for key, kind in (column_types or {}).items()
@@ -97,26 +98,31 @@ def infer_rules(
     return ColumnRules(kinds, lower, upper, starts, np.concatenate(levels, dtype=np.float64)), found
 
 
+def type_option(name: str, kind: str) -> Message:
+    """What to type in order to state a column's type."""
+    return Message("{column_types=}{mapping}", mapping={name: kind})
+
+
 def _type_of(name: str, stored: Storage, stated: str | None, values: Floats | None, observed: int) -> str:
     labelled = stored.labels is not None
     if stated == "fixed":
         return stated
-    remedy = f"drop it, or pass it through untouched with column_types={{{name!r}: 'fixed'}}"
+    remedy = "drop it, or pass it through untouched with " + type_option(name, "fixed")
     if stored.unsupported:
-        raise ValueError(f"column {name!r} holds {stored.unsupported}; convert it to numbers, {remedy}")
+        raise ValueError(f"column {name!r} holds {stored.unsupported}; convert it to numbers, " + remedy)
     if labelled and stated in ("continuous", "bounded"):
         raise ValueError(f"column {name!r} holds labels, so it cannot be {stated}")
     if (labelled or stated in ("ordinal", "nominal")) and values is None:
         raise ValueError(
             f"column {name!r} has more than {MAX_LEVELS} distinct values, like an identifier or free text; "
-            f"merge its levels, {remedy}"
+            "merge its levels, " + remedy
         )
     if stated or values is None:
         return stated or "continuous"
     if labelled:
         if len(values) > max(FEW_VALUES, observed / 2):
             raise ValueError(
-                f"column {name!r} differs in most rows, like an identifier or free text; {remedy}"
+                f"column {name!r} differs in most rows, like an identifier or free text; " + remedy
             )
         return "ordinal" if stored.ordered else "nominal"
     repeats = observed >= 3 * len(values) or len(values) <= 2

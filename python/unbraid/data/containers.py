@@ -12,6 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from unbraid._utils.arrays import Floats, Indices, runs
+from unbraid._utils.messages import Message
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Container:
     def read_alike(self, other: "Container", rows: Indices) -> Floats:
         """Rows of another table with the same columns, in this one's coding."""
         if any(storage.labels is not None for storage in other.storage):
-            raise TypeError("data has text or categorical columns, but X is a numeric array")
+            raise TypeError(Message("{data} has text or categorical columns, but {X} is a numeric array"))
         return other.values(rows)
 
 
@@ -151,7 +152,8 @@ class FrameContainer(Container):
         if self.named and other.named:
             if differing := set(self.names) ^ set(other.names):
                 raise ValueError(
-                    f"X and data must have the same columns, but only one has {min(differing)!r}"
+                    Message("{X} and {data} must have the same columns, but only one has ")
+                    + repr(min(differing))
                 )
             lookup = {name: position for position, name in enumerate(other.names)}
             order = [lookup[name] for name in self.names]
@@ -159,7 +161,10 @@ class FrameContainer(Container):
         for position, source in enumerate(order):
             mine, theirs = self.storage[position], other.storage[source]
             if (mine.labels is None) != (theirs.labels is None):
-                raise TypeError(f"column {self.names[position]!r} is numeric in only one of X and data")
+                name = self.names[position]
+                raise TypeError(
+                    Message("column {name!r} is numeric in only one of {X} and {data}", name=name)
+                )
             if mine.unsupported:
                 values[:, position] = 0
             elif theirs.labels is not None:
@@ -177,7 +182,9 @@ class FrameContainer(Container):
         if new := [at for at, label in enumerate(labels) if label not in known]:
             if examples.implementation != mine.implementation or examples.dtype != mine.dtype:
                 raise TypeError(
-                    f"column {self.names[position]!r} has levels in data that X lacks, and another dtype; "
+                    f"column {self.names[position]!r} has levels "
+                    + Message("in {data} that {X} lacks")
+                    + ", and another dtype; "
                     "give both the same kind of frame and the same categories"
                 )
             pieces = [mine[: len(known)], examples[new], mine[len(known) :]]
@@ -236,11 +243,11 @@ def open_container(native: Any, name: str) -> Container:
         return SparseContainer(native)
     array = np.asarray(native, dtype=object if isinstance(native, list | tuple) else None)
     if array.ndim != 2:
-        raise ValueError(f"{name} must be a table of rows and columns, but its shape is {array.shape}")
+        raise ValueError(name + f" must be a table of rows and columns, but its shape is {array.shape}")
     if isinstance(native, list | tuple) and np.asarray(native).dtype.kind in "fiub":
         array = np.asarray(native)
     if array.dtype.kind in "OUS":
         return ObjectContainer(array)
     if array.dtype.kind not in "fiub":
-        raise TypeError(f"{name} must hold real numbers or text, not {array.dtype}")
+        raise TypeError(name + f" must hold real numbers or text, not {array.dtype}")
     return Container(np.ma.filled(native.astype(float), np.nan) if np.ma.is_masked(native) else array)

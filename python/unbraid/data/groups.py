@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unbraid._utils.arrays import Indices
+from unbraid._utils.messages import Message
 from unbraid._utils.validation import positions_of
 
 
@@ -29,7 +30,7 @@ def read_groups(groups: Any, names: np.ndarray | list[str]) -> dict[Any, Indices
         features, (codes, distinct) = _features_of(labels, names), pd.factorize(labels)
         members = {group: features[codes == code] for code, group in enumerate(distinct)}
     else:
-        raise TypeError("groups must be a dict, one label for each feature, or an indicator frame")
+        raise TypeError(Message("groups must be {a dict}, one label for each feature, or an indicator frame"))
     if not members:
         raise ValueError("groups is empty")
     for group, positions in members.items():

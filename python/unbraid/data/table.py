@@ -9,12 +9,14 @@ import pandas as pd
 
 from unbraid._utils.arrays import Flags, Floats, Indices, generator, row_hashes, runs
 from unbraid._utils.memory import check_memory, map_row_limit
+from unbraid._utils.messages import Message
 from unbraid.data.columns import Survey, infer_rules, stated_types
 from unbraid.data.containers import Container, open_container
 from unbraid.data.rules import ColumnRules
 
 MIN_ROWS = 10
 MAX_COLUMNS = 200_000
+_X, _DATA = Message("{X}"), Message("{data}")
 _BLOCK_CELLS = 1 << 21
 
 
@@ -68,19 +70,19 @@ class Table:
 def read_table(
     X: Any, data: Any = None, column_types: Mapping[Any, str] | None = None, seed: int = 0
 ) -> Table:
-    container = _open(X, "X")
+    container = _open(X, _X)
     names = container.names
     if not 0 < len(names) <= MAX_COLUMNS:
-        raise ValueError(f"X has {len(names):,} columns; from 1 to {MAX_COLUMNS:,} are supported")
+        raise ValueError(_X + f" has {len(names):,} columns; from 1 to {MAX_COLUMNS:,} are supported")
     check_memory(len(container), len(names))
     if len(set(names)) < len(names):
-        raise ValueError(f"X has more than one column named {pd.Index(names).value_counts().index[0]!r}")
+        raise ValueError(_X + f" has more than one column named {pd.Index(names).value_counts().index[0]!r}")
 
     background, map_rows = np.zeros((0, len(names))), None
     if data is not None and data is not X:
-        other = _open(data, "data")
+        other = _open(data, _DATA)
         if len(other.names) != len(names):
-            raise ValueError(f"data has {len(other.names)} columns, but X has {len(names)}")
+            raise ValueError(_DATA + f" has {len(other.names)} columns, but " + _X + f" has {len(names)}")
         chosen = generator(seed, "data").permutation(len(other))[: map_row_limit(len(names))]
         background, map_rows = _match_rows(container, container.read_alike(other, np.sort(chosen)))
 
@@ -101,7 +103,7 @@ def read_table(
 def _open(native: Any, name: str) -> Container:
     container = open_container(native, name)
     if len(container) < MIN_ROWS:
-        raise ValueError(f"{name} has too few rows: {len(container)}, where at least {MIN_ROWS} are needed")
+        raise ValueError(name + f" has too few rows: {len(container)}, where at least {MIN_ROWS} are needed")
     return container
 
 

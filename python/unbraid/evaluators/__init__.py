@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 
 from unbraid._utils.arrays import Floats
+from unbraid._utils.messages import message_of
 from unbraid.data.rules import Kind
 from unbraid.data.table import Table
 from unbraid.evaluators.inputs import trace_inputs
@@ -26,7 +27,7 @@ def choose_evaluator(
     try:
         return _native(model, table, probe, expected), None
     except Unsupported as reason:
-        why = str(reason)
+        why = message_of(reason)
     # A library may change its formats, or refuse the values that tracing tries; the run is then only slower.
     except Exception as error:
         why = f"{model.name} could not be read ({type(error).__name__}: {textwrap.shorten(str(error), 120)})"

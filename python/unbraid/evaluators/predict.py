@@ -8,6 +8,7 @@ import numpy as np
 
 from unbraid._core import core
 from unbraid._utils.arrays import Floats, runs
+from unbraid._utils.messages import Message, message_of
 from unbraid._utils.threads import on_sklearn_threads
 from unbraid.data.table import Table
 from unbraid.maps.perturbation import Perturbation
@@ -45,10 +46,10 @@ def predict_cells(predict: Callable[[Any], Any], table: Table, cells: Floats) ->
             f"the model returned shape {predictions.shape} for {len(cells)} rows; expected one row each"
         )
     if not np.isfinite(predictions).all():
-        hint = (
-            " (X has missing values: does the model accept them?)" if table.survey.has_missing.any() else ""
-        )
-        raise ValueError(f"the model returned NaN or infinite predictions{hint}")
+        problem = "the model returned NaN or infinite predictions"
+        if table.survey.has_missing.any():
+            problem += Message(" ({X} has missing values: does the model accept them?)")
+        raise ValueError(problem)
     return predictions.reshape(len(cells), -1)
 
 
@@ -91,6 +92,6 @@ class PredictEvaluator:
             with np.errstate(invalid="ignore", divide="ignore"):  # the NaN itself is reported
                 new = predict_cells(self.model.predict, table, cells) if len(cells) else own[:0]
         except Exception as error:  # splines and formulas each fail in their own way
-            raise BadPrediction(f"on counterfactual rows, {error}") from error
+            raise BadPrediction("on counterfactual rows, " + message_of(error)) from error
         predictions = np.concatenate([own, new]).take(sources, axis=0)
         return predictions.reshape(len(own), width, moves.draws, -1).transpose(0, 3, 1, 2)

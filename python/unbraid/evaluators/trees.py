@@ -9,6 +9,7 @@ import numpy as np
 from unbraid._core import core
 from unbraid._utils.arrays import Flags, Floats, Indices, spaced
 from unbraid._utils.memory import map_row_limit
+from unbraid.data.columns import type_option
 from unbraid.data.rules import Kind
 from unbraid.data.table import Table
 from unbraid.evaluators.inputs import Inputs
@@ -68,7 +69,7 @@ def _on_cells(trees: Trees, inputs: Inputs, table: Table) -> Trees:
     if len(refused := feature[(trees.level_set[splits] >= 0) & ~discrete[feature]]):
         name = table.names[inputs.source[refused[0]]]
         raise Unsupported(
-            f"the model takes {name!r} as categories; say so with column_types={{{name!r}: 'nominal'}}"
+            f"the model takes {name!r} as categories; say so with " + type_option(name, "nominal")
         )
     new: dict[str, Any] = {
         name: getattr(trees, name).copy() for name in ("column", "threshold", "left", "right", "missing_left")

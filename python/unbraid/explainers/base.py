@@ -11,6 +11,7 @@ import numpy as np
 from unbraid._core import thread_count
 from unbraid._utils.arrays import Floats
 from unbraid._utils.memory import keep_freed_memory
+from unbraid._utils.messages import Message
 from unbraid._utils.progress import tracked
 from unbraid._utils.tasks import run_tasks
 from unbraid._utils.validation import one_of, whole_number
@@ -90,10 +91,11 @@ class Explainer:
     progress: bool | None = None
 
     methods: ClassVar[tuple[str, ...]] = ("cpi", "scpi")
-    meaning: ClassVar[str] = (
-        "A score is the loss that a feature's information saves, shared among the features that carry it. It is "
-        "zero only for a feature independent of all that the model uses: a bystander correlated with a driver "
-        "scores above zero. To ask whether a feature is needed given the rest, use ConditionalExplainer."
+    meaning: ClassVar[str] = Message(
+        "A score is the loss that a feature's information saves, shared among the features that carry it. "
+        "It is zero only for a feature independent of all that the model uses: a bystander correlated "
+        "with a driver scores above zero. To ask whether a feature is needed given the rest, use "
+        "{ConditionalExplainer}."
     )
 
     def __post_init__(self) -> None:

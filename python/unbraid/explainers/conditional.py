@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from unbraid._utils.arrays import Indices
+from unbraid._utils.messages import Message
 from unbraid.explainers.grouped import GroupedExplainer
 from unbraid.maps.base import Assignment, FittedMap, MapData
 from unbraid.maps.samplers import ConditionalPart, GroupPart, MarginalPart
@@ -41,10 +42,10 @@ class ConditionalExplainer(_Resampler):
     """
 
     sampler = ConditionalPart
-    meaning = (
-        "A score is the loss that a feature saves beyond all the others. It is zero for a feature that the others "
-        "make redundant, so two near-copies of a driver both score about zero. To ask which features carry "
-        "signal, use OTExplainer."
+    meaning = Message(
+        "A score is the loss that a feature saves beyond all the others. It is zero for a feature that "
+        "the others make redundant, so two near-copies of a driver both score about zero. To ask which "
+        "features carry signal, use {OTExplainer}."
     )
 
 

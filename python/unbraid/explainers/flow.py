@@ -8,6 +8,7 @@ import numpy as np
 
 from unbraid._core import thread_count
 from unbraid._utils.arrays import Indices
+from unbraid._utils.messages import Message
 from unbraid._utils.validation import one_of, positions_of
 from unbraid.data.table import read_table
 from unbraid.explainers.gaussian import OTExplainer
@@ -60,7 +61,9 @@ class FlowExplainer(OTExplainer):
             raise TypeError("map must be a FlowMap, from FlowExplainer.fit_map or FlowMap.load")
         if importlib.util.find_spec("torch") is None:
             raise ImportError(
-                "FlowExplainer needs torch: run `pip install torch`, or install unbraid's extra [flow]"
+                Message(
+                    "{FlowExplainer} needs torch: run `pip install torch`, or install unbraid's extra [flow]"
+                )
             )
         if self.device != "cpu":
             import torch

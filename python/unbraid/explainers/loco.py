@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from unbraid._utils.arrays import Floats, Indices, generator, runs
+from unbraid._utils.messages import Message
 from unbraid._utils.progress import tracked
 from unbraid._utils.tasks import spread_tasks
 from unbraid.data.rules import ColumnRules
@@ -84,22 +85,26 @@ class LOCOExplainer(GroupedExplainer):
     method: str = "loco"
     nsamples: int | None = 1
     methods: ClassVar[tuple[str, ...]] = ("loco",)
-    meaning: ClassVar[str] = (
-        "A score is the loss that returns when the model is refitted without a feature. It is zero for a feature "
-        "that the others can replace, so two near-copies of a driver both score about zero. To ask which features "
-        "carry signal, use OTExplainer."
+    meaning: ClassVar[str] = Message(
+        "A score is the loss that returns when the model is refitted without a feature. It is zero for a "
+        "feature that the others can replace, so two near-copies of a driver both score about zero. To "
+        "ask which features carry signal, use {OTExplainer}."
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.nsamples != 1 or self.sampling_method != "resample" or self.data is not None:
-            raise ValueError("LOCOExplainer draws nothing, so it takes no nsamples, sampling_method or data")
+            raise ValueError(
+                Message("{LOCOExplainer} draws nothing, so it takes no nsamples, sampling_method or {data}")
+            )
 
     def _fit_folds(self, fitter: Fitter, data: MapData) -> list[FittedFold]:
         folds = fitter.dataset.folds
         if folds[0].train is None:
             raise ValueError(
-                "LOCOExplainer refits the model, so it needs y and an estimator, and cannot use cv='prefit'"
+                Message(
+                    "{LOCOExplainer} refits the model, so it needs y and {an estimator}, and cannot use cv='prefit'"
+                )
             )
         # Each row is predicted once, which costs less than reading the model.
         fitted = super()._fit_folds(replace(fitter, native=False), data)

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import sparse, special
 
 from unbraid._utils.arrays import Floats, Indices, runs, starts_of
+from unbraid._utils.messages import Message
 from unbraid._utils.validation import number_between, one_of
 from unbraid.inference.variance import standard_errors
 
@@ -75,7 +76,9 @@ def interval_table(
     alpha, margin = number_between("alpha", alpha, 0, 1), number_between("margin", margin, -np.inf, np.inf)
     one_of("alternative", alternative, ALTERNATIVES)
     if simultaneous and multitest_method is not None:
-        raise ValueError("simultaneous=True already corrects the tests; leave out multitest_method")
+        raise ValueError(
+            Message("{simultaneous=True} already corrects the tests; leave out multitest_method")
+        )
     se, critical = standard_errors(errors), reference.critical(alpha / 2)
     if var_floor_c:
         floor = number_between("var_floor_c", var_floor_c, 0, np.inf)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from unbraid._utils.arrays import Floats
+from unbraid._utils.messages import Message
 
 
 class Cuts(NamedTuple):
@@ -55,8 +56,10 @@ class Diagnostics:
         )
         if self.independence == "GOOD" or self.worst_pair is None:
             return text
-        advice = "; try FlowExplainer or EOTExplainer" if explainer == "OTExplainer" else ""
-        return (
-            f"{text} The map leaves {self.worst_pair[0]!r} and {self.worst_pair[1]!r} dependent, so credit may be "
-            f"split wrongly between them{advice}."
+        first, second = self.worst_pair
+        text += (
+            f" The map leaves {first!r} and {second!r} dependent, so credit may be split wrongly between them"
+        )
+        return text + (
+            Message("; try {FlowExplainer} or {EOTExplainer}.") if explainer == "OTExplainer" else "."
         )

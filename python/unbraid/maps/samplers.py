@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from unbraid._utils.arrays import Floats, Indices, starts_of
+from unbraid._utils.messages import Message
 from unbraid.data.rules import ColumnRules, Kind
 from unbraid.maps.base import MapData, Part, Rows
 from unbraid.maps.layout import Layout
@@ -126,7 +127,7 @@ class ConditionalPart(GroupPart):
         if layout.width > len(data.rows) / 2:
             raise ValueError(
                 f"a conditional sampler regresses each column on {layout.width - 1:,} coordinates, too many for "
-                f"{len(data.rows):,} rows; pass more rows as data, or use OTExplainer"
+                f"{len(data.rows):,} rows; " + Message("pass more rows as {data}, or use {OTExplainer}")
             )
         self.standardise = Standardiser(layout, data, [])
         standard, weights = self.standardise(data.rows), data.rows.weights

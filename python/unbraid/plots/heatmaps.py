@@ -11,11 +11,10 @@ from scipy.cluster import hierarchy
 from scipy.spatial import distance
 
 from unbraid._utils.arrays import Floats, Indices
+from unbraid.maps.quality import DCOR_CUTS
 from unbraid.plots.association import associations
 from unbraid.plots.canvas import LITERAL, axes_for, choose, largest, set_title, short_labels
 from unbraid.results.result import Result
-
-_DCOR_CUTS = (0.10, 0.25)
 
 
 def plot_weights(result: Result, *, top: int = 30, features: Any = None, ax: Axes | None = None) -> Axes:
@@ -83,7 +82,7 @@ def plot_diagnostics(result: Result, *, top: int = 30, ax: Axes | None = None) -
     chosen = largest(np.fmax.reduce(dcor), top)
     dcor, names = dcor[np.ix_(chosen, chosen)], [found.pair_features[at] for at in chosen]
     order, norm = _clustered(dcor), colors.Normalize(0, max(0.5, found.max_dcor))
-    ticks = [0, *_DCOR_CUTS, 0.5, 0.75, 1]
+    ticks = [0, *DCOR_CUTS, 0.5, 0.75, 1]
     ax = _heatmap(ax, dcor, order, short_labels(names), "Oranges", norm, "Distance correlation", ticks)
     places = [place for place, at in enumerate(order) if names[at] in found.worst_pair]
     for row, column in (places, places[::-1]) if len(places) == 2 else ():

@@ -2,7 +2,7 @@
 
 import difflib
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 
 import unbraid
 from unbraid import losses
+from unbraid._utils.messages import message_of
 from unbraid.explainers.choices import EXPLAINERS
 from unbraid.r import wire
 from unbraid.r.blas import import_torch_apart
@@ -19,6 +20,11 @@ from unbraid.r.link import Link, RError
 from unbraid.r.model import RModel, sendable_outcome
 from unbraid.r.record import as_record, as_table, from_record
 from unbraid.r.wording import in_r_terms
+from unbraid.results.summary import summarise
+
+# R values as `wire.loads` gives them. An empty R list has no names, so it arrives as a list.
+Record = dict[str, Any]
+Options = dict[str, Any] | list[Any]
 
 _SET_BY_R = ("model", "data", "loss", "map")
 _INFERENCE_OPTIONS = (
@@ -29,7 +35,7 @@ _INFERENCE_OPTIONS = (
 
 def answer(message: bytearray, server: Callable[[bytearray], Any] | None = None) -> bytearray:
     """Runs one request. Errors, warnings and interrupts go back as data, for R to signal in its own way."""
-    reply: dict[str, Any]
+    reply: dict[str, object]
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
         try:
@@ -43,24 +49,26 @@ def answer(message: bytearray, server: Callable[[bytearray], Any] | None = None)
             reply = {"error": str(error), "from_r": True}
         except Exception as error:
             expected = isinstance(error, ValueError | TypeError | ImportError)
-            reply = {"error": in_r_terms(str(error)) if expected else f"{type(error).__name__}: {error}"}
-    reply["warnings"] = wire.strings(dict.fromkeys(str(warning.message) for warning in caught))
+            reply = {
+                "error": in_r_terms(message_of(error)) if expected else f"{type(error).__name__}: {error}"
+            }
+    reply["warnings"] = wire.strings(dict.fromkeys(in_r_terms(message_of(each.message)) for each in caught))
     return wire.dumps(reply)
 
 
 def _explain(
     link: Link,
     *,
-    explainer: Any,
+    explainer: np.ndarray,
     rows: pd.DataFrame,
     background: pd.DataFrame | None,
     y: Any,
-    sample_weight: Any,
+    sample_weight: np.ndarray | None,
     clusters: Any,
-    folds: Any,
+    folds: np.ndarray | None,
     loss: Any,
-    diagnostics: Any,
-    options: Any,
+    diagnostics: np.ndarray,
+    options: Options,
 ) -> wire.Attributed:
     if explainer[0] == "flow":
         import_torch_apart()
@@ -87,8 +95,7 @@ def _loss(link: Link, loss: Any) -> Any:
     return custom
 
 
-def _checked(options: Any, valid: Any) -> dict[str, Any]:
-    """An empty R list has no names, so it arrives as a list."""
+def _checked(options: Options, valid: Sequence[str]) -> dict[str, Any]:
     for name in options:
         if name not in valid:
             close = difflib.get_close_matches(name, valid, 1)
@@ -97,34 +104,33 @@ def _checked(options: Any, valid: Any) -> dict[str, Any]:
     return wire.plain(dict(options))
 
 
-def _intervals(result: Any, options: Any) -> pd.DataFrame:
+def _intervals(result: Record, options: Options) -> pd.DataFrame:
     return as_table(from_record(result).conf_int(**_checked(options, _INFERENCE_OPTIONS)))
 
 
-def _summary(result: Any, options: Any, max_rows: Any) -> dict[str, Any]:
-    restored, options = from_record(result), _checked(options, _INFERENCE_OPTIONS)
-    report = restored.summary(max_rows=wire.plain(max_rows), **options)
-    heading, table, *paragraphs = report.split("\n\n")
+def _summary(result: Record, options: Options, max_rows: np.ndarray | None) -> dict[str, Any]:
+    options = _checked(options, _INFERENCE_OPTIONS)
+    summary = summarise(from_record(result), options.pop("alpha", 0.05), options, wire.plain(max_rows))
     return {
-        "table": as_table(restored.conf_int(**options)),
-        "heading": in_r_terms(heading),
-        "ranking": table,
-        "paragraphs": wire.strings(in_r_terms(paragraph.replace("\n", " ")) for paragraph in paragraphs),
+        "table": as_table(summary.ranking.table),
+        "heading": wire.strings(map(in_r_terms, summary.heading)),
+        "ranking": str(summary.ranking),
+        "paragraphs": wire.strings(map(in_r_terms, summary.paragraphs)),
     }
 
 
-def _covariance(result: Any, options: Any) -> wire.Attributed:
+def _covariance(result: Record, options: Options) -> wire.Attributed:
     covariance = from_record(result).cov(**_checked(options, ("target", "groups", "features")))
     names = wire.strings(covariance.index)
     return wire.Attributed(covariance.to_numpy(), {"dimnames": [names, names]})
 
 
-def _contrast(result: Any, first: Any, second: Any, options: Any) -> pd.DataFrame:
+def _contrast(result: Record, first: np.ndarray, second: np.ndarray, options: Options) -> pd.DataFrame:
     options = _checked(options, ("alpha", "target", "alternative", "margin"))
     return as_table(from_record(result).contrast(list(first), list(second), **options))
 
 
-def _compare(results: dict[str, Any], options: Any) -> dict[str, pd.DataFrame]:
+def _compare(results: dict[str, Record], options: Options) -> dict[str, pd.DataFrame]:
     restored = {name: from_record(result) for name, result in results.items()}
     table = unbraid.compare(restored, **_checked(options, _INFERENCE_OPTIONS))
     return {name: as_table(table[name]) for name in restored}

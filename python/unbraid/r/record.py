@@ -1,6 +1,6 @@
 """A `Result` as the R package's S3 object, and enough of the way back to do inference on it."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, TypeVar, get_origin, get_type_hints
 
 import msgspec
@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+import unbraid
+from unbraid.explainers.choices import EXPLAINERS
 from unbraid.inference.intervals import Estimates
 from unbraid.maps.quality import Diagnostics
 from unbraid.r import host
@@ -46,12 +48,19 @@ def as_record(result: Result, diagnose: bool = True) -> Attributed:
         "feature_names": names,
         "rows": result.rows + 1,
         "evaluator": result.evaluator,
-        "settings": _as_list(result.settings),
+        "settings": _as_list(_worded(result.settings)),
         "versions": dict(result.versions),
         "notes": strings(map(in_r_terms, result.notes)),
         "diagnostics": None if diagnostics is None else _diagnostics_record(diagnostics),
     }
     return Attributed(record, {"class": "dfi"})
+
+
+def _worded(settings: Settings) -> Settings:
+    """A file holds the meaning as plain text, so its slots come from the explainer that has the same text."""
+    meanings = (getattr(unbraid, name).meaning for name in EXPLAINERS.values())
+    meaning = next((each for each in meanings if each == settings.meaning), settings.meaning)
+    return replace(settings, meaning=in_r_terms(meaning))
 
 
 def _diagnostics_record(diagnostics: Diagnostics) -> dict[str, object]:
@@ -88,7 +97,7 @@ def from_record(record: dict[str, Any]) -> Result:
         mc_se=record["mc_se"],
         sparse_weights=sparse.csr_array((count, count)),
         evaluator=record["evaluator"][0],
-        settings=_restored(Settings, record["settings"]),
+        settings=_worded(_restored(Settings, record["settings"])),
         notes=tuple(record["notes"]),
         sample=Sample(np.zeros(0, dtype=np.intp), no_rows, {}),
         diagnose=lambda: diagnostics,

@@ -16,7 +16,6 @@ from unbraid.data.groups import read_groups
 from unbraid.inference.intervals import Estimates, Reference, interval_table
 from unbraid.maps.quality import Diagnostics
 from unbraid.results.settings import Settings
-from unbraid.results.summary import monte_carlo_share, summarise
 from unbraid.results.versions import loaded_versions
 
 if TYPE_CHECKING:
@@ -200,18 +199,9 @@ class Result:
 
     def summary(self, alpha: float = 0.05, *, max_rows: int | None = 40, **options: Any) -> str:
         """A report to print: `conf_int(alpha, **options)` by rank, the diagnostics, and how to read them."""
-        table = self.conf_int(alpha, **options)
-        return summarise(
-            table,
-            alpha,
-            options,
-            self.settings,
-            self.evaluator,
-            monte_carlo_share(self.mc_se, self.se_X),
-            self.diagnostics,
-            self.notes,
-            max_rows,
-        )
+        from unbraid.results.summary import summarise
+
+        return str(summarise(self, alpha, options, max_rows))
 
     def plot(self, alpha: float = 0.05, *, top: int = 30, ax: "Axes | None" = None, **options: Any) -> "Axes":
         """The `top` largest estimates of `conf_int(alpha, **options)`, with their intervals."""

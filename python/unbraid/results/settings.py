@@ -22,3 +22,7 @@ class Settings:
     adjusted_for: tuple[str, ...]
     seed: int
     meaning: str  # what a score is, and what zero means
+
+    @property
+    def has_draws(self) -> bool:
+        return self.method != "loco"

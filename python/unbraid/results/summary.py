@@ -1,81 +1,124 @@
-"""A result in words."""
+"""A result in words: one record, which the text summary, the page, the notebook cell and R all render."""
 
 import textwrap
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from unbraid._utils.arrays import Floats
-from unbraid.maps.quality import Diagnostics
+from unbraid._utils.messages import Message
+from unbraid.results.result import Result
 from unbraid.results.settings import Settings
 from unbraid.results.wording import describe_test, number_format
 
 _WIDTH = 96
 
 
-def monte_carlo_share(mc_se: Floats, se: Floats) -> float:
-    """The typical Monte Carlo error as a share of the standard error, rounded up to 1%."""
-    return max(float(np.median(mc_se / np.maximum(se, 1e-300))), 0.01)
+class RankedRow(NamedTuple):
+    rank: int
+    name: str
+    numbers: list[str]  # the score, its standard error and its interval
+    pvalue: float
+    rejected: bool
 
 
-def summarise(
-    table: pd.DataFrame,
-    alpha: float,
-    options: dict[str, Any],
-    settings: Settings,
-    evaluator: str,
-    noise_share: float,
-    diagnostics: Diagnostics | None,
-    notes: tuple[str, ...],
-    max_rows: int | None,
-) -> str:
-    tests = f"* {table['reject_null'].sum():,} of {len(table):,} are {describe_test(alpha, options)}."
-    noise = f"Monte Carlo error is about {noise_share:.0%} of a standard error."
-    paragraphs = [
-        f"{tests} {noise}",
-        *([diagnostics.describe(settings.explainer)] if diagnostics else []),
-        settings.meaning,
+@dataclass(frozen=True)
+class Ranking:
+    """A table of `conf_int`, and its leading rows ready to show."""
+
+    table: pd.DataFrame
+    rows: list[RankedRow]
+    kind: str  # what a row is: a feature, a latent or a group
+    level: str
+    adjusted: bool
+    one_sided: bool
+    test: str
+
+    @property
+    def total(self) -> int:
+        return len(self.table)
+
+    @property
+    def rejected(self) -> int:
+        return int(self.table["reject_null"].sum())
+
+    def __str__(self) -> str:
+        titles = ["score", "se", f"{self.level} from", "to", "adjusted p" if self.adjusted else "p"]
+        cells = [(str(self.table.index.name), titles, "")]
+        for row in self.rows:
+            name = row.name if len(row.name) <= 36 else row.name[:33] + "..."
+            cells.append((name, [*row.numbers, f"{row.pvalue:.2g}"], " *" * row.rejected))
+        width = max(len(name) for name, _, _ in cells)
+        lines = [
+            name.ljust(width) + "".join(f"{text:>11}" for text in texts) + star for name, texts, star in cells
+        ]
+        if len(self.rows) < self.total:
+            lines.append(f"... and {self.total - len(self.rows):,} more")
+        return "\n".join(lines)
+
+
+class Summary(NamedTuple):
+    heading: list[str]  # the run, the method and, if there are any, the covariates
+    ranking: Ranking
+    paragraphs: list[str]
+
+    def __str__(self) -> str:
+        run, method, *covariates = self.heading
+        heading = "\n".join([run, method, *(textwrap.fill(line, _WIDTH) for line in covariates)])
+        paragraphs = [textwrap.fill(paragraph, _WIDTH) for paragraph in self.paragraphs]
+        return "\n\n".join([heading, str(self.ranking), *paragraphs])
+
+
+def summarise(result: Result, alpha: float, options: dict[str, Any], max_rows: int | None) -> Summary:
+    """`options` are those of `conf_int`."""
+    settings, ranking = result.settings, rank(result, alpha, options, max_rows)
+    finding = f"* {ranking.rejected:,} of {ranking.total:,} are {ranking.test}."
+    if settings.has_draws:
+        finding += f" Monte Carlo error is about {monte_carlo_share(result):.0%} of a standard error."
+    diagnosis = [result.diagnostics.describe(settings.explainer)] if result.diagnostics else []
+    notes = ["Note: " + note for note in result.notes]
+    paragraphs = [finding, *diagnosis, settings.meaning, *notes]
+    return Summary(_heading(settings, result.evaluator), ranking, paragraphs)
+
+
+def rank(result: Result, alpha: float, options: dict[str, Any], max_rows: int | None) -> Ranking:
+    table = result.conf_int(alpha, **options)
+    shown, adjusted = table.sort_values("ranking").iloc[:max_rows], "pvalue_adj" in table
+    number = number_format(float(shown[["ci_lower", "ci_upper"]].abs().to_numpy().max(initial=0)))
+    rows = [
+        RankedRow(
+            row.ranking,
+            str(row.Index),
+            [number(value) for value in (row.score, row.se, row.ci_lower, row.ci_upper)],
+            row.pvalue_adj if adjusted else row.pvalue,
+            row.reject_null,
+        )
+        for row in shown.itertuples()
     ]
-    paragraphs += [f"Note: {note}" for note in notes]
-    closing = [textwrap.fill(paragraph, _WIDTH) for paragraph in paragraphs]
-    return "\n\n".join([_heading(settings, evaluator), _ranked(table, alpha, max_rows), *closing])
+    kind = "latent" if table.index.name == "feature" and options.get("target") == "Z" else table.index.name
+    one_sided = options.get("alternative") != "two-sided"
+    return Ranking(
+        table, rows, kind, f"{100 * (1 - alpha):g}%", adjusted, one_sided, describe_test(alpha, options)
+    )
 
 
-def _heading(settings: Settings, evaluator: str) -> str:
+def monte_carlo_share(result: Result) -> float:
+    """The typical Monte Carlo error as a share of the standard error, rounded up to 1%."""
+    return max(float(np.median(result.mc_se / np.maximum(result.se_X, 1e-300))), 0.01)
+
+
+def _heading(settings: Settings, evaluator: str) -> list[str]:
     rows = f"{settings.rows:,} {'weighted ' * settings.weighted}rows"
     if settings.clusters:
         rows += f" in {settings.clusters:,} clusters"
     fitting = f"cross-fitted in {settings.folds} folds" if settings.folds else "as fitted"
     outcome = "" if settings.labelled else " against its own predictions (no labels)"
+    draws = f"; {settings.nsamples} draws" if settings.has_draws else ""
     lines = [
-        f"{settings.explainer} on {settings.model}, {fitting}; {rows}",
-        f"{settings.method.upper()} with {settings.loss}{outcome}; {settings.nsamples} draws; evaluator: {evaluator}",
+        Message("{explainer}", explainer=settings.explainer) + f" on {settings.model}, {fitting}; {rows}",
+        f"{settings.method.upper()} with {settings.loss}{outcome}{draws}; evaluator: {evaluator}",
     ]
     if settings.adjusted_for:
-        lines.append(textwrap.fill(f"Adjusted for {', '.join(settings.adjusted_for)}", _WIDTH))
-    return "\n".join(lines)
-
-
-def _ranked(table: pd.DataFrame, alpha: float, max_rows: int | None) -> str:
-    shown = table.sort_values("ranking").iloc[:max_rows]
-    pvalue = "pvalue_adj" if "pvalue_adj" in table else "pvalue"
-    number = number_format(float(shown[["ci_lower", "ci_upper"]].abs().to_numpy().max(initial=0)))
-    names = [name if len(name) <= 36 else name[:33] + "..." for name in map(str, shown.index)]
-    width = max(map(len, [*names, str(table.index.name)]))
-    titles = (
-        "score",
-        "se",
-        f"{100 * (1 - alpha):g}% from",
-        "to",
-        "adjusted p" if pvalue == "pvalue_adj" else "p",
-    )
-    lines = [f"{table.index.name:<{width}}" + "".join(f"{title:>11}" for title in titles)]
-    for name, row in zip(names, shown.itertuples(), strict=True):
-        numbers = "".join(
-            number(value).rjust(11) for value in (row.score, row.se, row.ci_lower, row.ci_upper)
-        )
-        lines.append(f"{name:<{width}}{numbers}{getattr(row, pvalue):>11.2g}{' *' * bool(row.reject_null)}")
-    if len(shown) < len(table):
-        lines.append(f"... and {len(table) - len(shown):,} more")
-    return "\n".join(lines)
+        lines.append(f"Adjusted for {', '.join(settings.adjusted_for)}")
+    return lines

@@ -8,6 +8,7 @@ import numpy as np
 
 from unbraid._utils.arrays import Floats, Indices, generator
 from unbraid._utils.memory import map_row_limit
+from unbraid._utils.messages import Message
 from unbraid._utils.validation import positions_of
 from unbraid.data.design import Design
 from unbraid.data.outcomes import Outcome, read_clusters, read_weights
@@ -73,8 +74,9 @@ class Dataset:
         frozen = self.reported[(~varies & (table.survey.highest > table.survey.lowest))[self.reported]]
         if table.map_rows is not None and len(frozen):
             raise ValueError(
-                f"column {table.names[frozen[0]]!r} varies in X but not in data, so there is nothing to redraw it "
-                "from; add rows to data, or leave data out"
+                f"column {table.names[frozen[0]]!r} "
+                + Message("varies in {X} but not in {data}, so there is nothing to redraw it from; ")
+                + Message("add rows to {data}, or leave {data} out")
             )
         units = np.unique(self.design.units(rows.row_ids), return_inverse=True)[1]
         movable = self.reported[varies[self.reported]]

@@ -43,6 +43,22 @@ test_that("bad data is named", {
   expect_error(explain(function(rows) rows$a, named, "y"), "column_types = c('id' = 'fixed')", fixed = TRUE)
 })
 
+test_that("columns named like Python's arguments and classes keep their names", {
+  named <- data.frame(X = held_out$a, OTExplainer = held_out$a^2, b = held_out$b, y = held_out$y)
+  model <- function(rows) rows$X + rows$OTExplainer
+  printed <- function(...) {
+    paste(capture.output(summary(dfi(model, named, "y", ..., cv = "prefit", random_state = 0))), collapse = " ")
+  }
+  expect_match(printed(adjust = c("X", "OTExplainer")), "Adjusted for X, OTExplainer", fixed = TRUE)
+  expect_match(printed(), "leaves\\s+'X'\\s+and\\s+'OTExplainer'\\s+dependent.*try\\s+dfi\\(map")
+  expect_error(
+    explain(model, named, "y", background = transform(named, OTExplainer = "text")),
+    "column 'OTExplainer' is numeric in only one of data and background"
+  )
+  named$`dose X time` <- paste0("p", 1:200)
+  expect_error(explain(model, named, "y"), "column_types = c('dose X time' = 'fixed')", fixed = TRUE)
+})
+
 test_that("bad models and predictions are named", {
   data <- held_out[c("a", "class")]
   expect_error(explain(list(1), data, "class"), "no predict method")

@@ -62,6 +62,12 @@ test_that("print, summary and plot show the ranking", {
   expect_identical(par("mai"), margins)
 })
 
+test_that("LOCO reports no draws", {
+  refitted <- dfi(y ~ a + b, train, learner = lm, explainer = "loco")
+  expect_false(any(grepl("draws|Monte", capture.output(summary(refitted)))))
+  expect_identical(c(glance(refitted)$nsamples, glance(result)$nsamples), c(NA, result$settings$nsamples))
+})
+
 test_that("one feature is enough for every method", {
   single <- dfi(lm(y ~ a, train), held_out, cv = "prefit")
   expect_equal(confint(single, level = 0.9), confint.default(single, level = 0.9))

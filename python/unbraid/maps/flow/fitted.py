@@ -8,6 +8,7 @@ import pandas as pd
 
 from unbraid._utils.arrays import Indices, row_hashes, seed_for
 from unbraid._utils.atomic import PathLike
+from unbraid._utils.messages import Message
 from unbraid.maps.backbone import Backbone
 from unbraid.maps.base import FittedMap, MapData
 from unbraid.maps.flow import storage
@@ -110,7 +111,9 @@ class FlowMap:
                     f"column {data.names[column]!r} is now constant, held fixed or has other levels than the map's"
                 )
         if self.blocks and data.units.max() + 1 < MIN_UNITS:
-            raise ValueError(f"a flow needs at least {MIN_UNITS} rows or clusters; pass more as data")
+            raise ValueError(
+                f"a flow needs at least {MIN_UNITS} rows or clusters; pass more as " + Message("{data}")
+            )
 
     def save(self, path: PathLike) -> None:
         """Writes the map to one file, atomically and without pickle."""

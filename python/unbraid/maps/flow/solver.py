@@ -6,6 +6,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
+from unbraid._utils.messages import Message
+
 Velocity = Callable[[float, Tensor, Tensor | None], tuple[Tensor, Tensor | None]]
 
 TOLERANCE = 0.01  # root mean square, in standard deviations
@@ -40,4 +42,6 @@ def steps_needed(velocity: Velocity, noise: Tensor) -> int:
     for steps in _STEP_COUNTS:
         if (decoded(steps) - decoded(2 * steps)).square().mean(dim=(1, 2)).max() < TOLERANCE**2:
             return steps
-    raise ValueError("the learned flow is too stiff to solve accurately; use OTExplainer or EOTExplainer")
+    raise ValueError(
+        Message("the learned flow is too stiff to solve accurately; use {OTExplainer} or {EOTExplainer}")
+    )
