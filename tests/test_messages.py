@@ -34,6 +34,13 @@ def test_an_error_has_words_for_each_interface():
     assert in_r_terms(caught.value.args[0]) == f"data and background {rest}"
 
 
+def test_rows_count_from_one_in_r():
+    y = np.where(np.arange(20) == 6, np.nan, 1.0)
+    with pytest.raises(ValueError, match=r"the first in row 6$") as caught:
+        unbraid.OTExplainer(lambda X: X[:, 0], cv="prefit")(np.eye(20)[:, :2], y)
+    assert in_r_terms(caught.value.args[0]).endswith("the first in row 7")
+
+
 def test_warnings_and_errors_reach_r_in_its_words(monkeypatch):
     def action():
         warnings.warn(Message("{X} holds {name}", name="X"), stacklevel=1)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unbraid._utils.arrays import Floats, Indices, all_whole, are_probabilities
+from unbraid._utils.messages import Message
 from unbraid.losses import Loss, OutcomeKind
 
 # What a model says that it predicts. "label" is a class, as probabilities of 0 and 1; "risk" is a log hazard ratio.
@@ -97,10 +98,12 @@ def _per_row(name: str, values: Any, rows: int) -> np.ndarray:
         array = array[:, 0]
     if array.ndim not in (1, 2) or len(array) != rows:
         raise ValueError(
-            f"{name} must have one entry for each of the {rows} rows of X, but its shape is {array.shape}"
+            f"{name} must have one entry for each of the {rows} rows of "
+            + Message("{X}, but its shape is {shape}", shape=array.shape)
         )
     if len(missing := np.argwhere(pd.isna(array))):
-        raise ValueError(f"{name} has {len(missing)} missing (NaN) values, the first in row {missing[0, 0]}")
+        first = Message("the first in row {row}", row=missing[0, 0])
+        raise ValueError(f"{name} has {len(missing)} missing (NaN) values, " + first)
     if array.dtype == object:
         array = np.asarray(pd.DataFrame(array).infer_objects()).reshape(array.shape)
     if array.dtype.kind == "f" and not np.isfinite(array).all():

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from unbraid._utils.messages import Message
 from unbraid.models.base import Adapter, Function, Model, library_of
 from unbraid.models.catboost import CatBoost
 from unbraid.models.estimators import Estimator
@@ -37,6 +38,7 @@ def adapt(model: Any) -> Model:
             return adapter(owner, method)
     if not callable(model):
         raise TypeError(
-            f"model must have a predict method or be a function of X, but it is a {type(model).__name__}"
+            Message("model must have a predict method or be a function of {X}, but it is a ")
+            + type(model).__name__
         )
     return Function(model)

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special
 
 from unbraid._utils.arrays import Floats
+from unbraid._utils.messages import Message
 from unbraid.data.outcomes import Outcome
 from unbraid.models.base import Adapter, Model
 from unbraid.models.structure import Coefficients, Link, Structure, identity
@@ -37,8 +38,10 @@ class Statsmodels(Adapter):
         self.task = "risk" if self.name == "PHReg" else "probability" if binary else "regression"
         if any(np.any(getattr(self.model, name, None)) for name in ("offset", "exposure")):
             raise ValueError(
-                "the statsmodels fit has an offset or exposure, which its predict would leave out; pass a function "
-                "that supplies it from a column of X, and hold that column with adjust="
+                Message(
+                    "the statsmodels fit has an offset or exposure, which its predict would leave out; pass a "
+                    "function that supplies it from a column of {X}, and hold that column with adjust="
+                )
             )
         self.refittable = self.name in ("OLS", "GLM", "Logit", "Probit", "Poisson", "PHReg")
 
@@ -56,7 +59,9 @@ class Statsmodels(Adapter):
             lacks_constant = constant is not None and design.shape[1] == len(names) - 1
             return np.insert(design, constant, 1.0, axis=1) if lacks_constant else design
         if not hasattr(X, "columns"):
-            raise TypeError("a statsmodels formula picks its columns by name, so X must be a data frame")
+            raise TypeError(
+                Message("a statsmodels formula picks its columns by name, so {X} must be a data frame")
+            )
         frame = X.reset_index(drop=True) if isinstance(X, pd.DataFrame) else X.to_pandas()
         design = self.fit_result._transform_predict_exog(frame, transform=True)[0]
         return design[:, -self.model.exog.shape[1] :] if self.name == "PHReg" else design

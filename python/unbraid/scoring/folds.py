@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from unbraid._utils.arrays import Indices, seed_for
+from unbraid._utils.messages import Message
 from unbraid.data.outcomes import Outcome
 from unbraid.data.table import Table
 from unbraid.models import Model
@@ -45,15 +46,18 @@ def plan_folds(
         return [Fold(None, np.arange(len(table)))]
     if cv is None and model.fitted:
         raise ValueError(
-            "the model is already fitted, and scoring it on its own training rows would make pure noise look "
-            "important. Pass cv='prefit' if it has never seen these rows, or cv=5 to refit an estimator in each fold"
+            Message(
+                "the model is already fitted, and scoring it on its own training rows would make pure noise look "
+                "important. Pass cv='prefit' if it has never seen these rows, or cv=5 to {refit an estimator} in "
+                "each fold"
+            )
         )
     if outcome is None:
         raise ValueError("cv refits the model in each fold, which needs y")
     if not model.refittable:
         raise ValueError(
-            f"cv refits the model in each fold, but {model.name} cannot be refitted; pass an estimator, or use "
-            "cv='prefit' with rows that the model has never seen"
+            f"cv refits the model in each fold, but {model.name} cannot be refitted; "
+            + Message("pass {an estimator}, or use cv='prefit' with rows that the model has never seen")
         )
 
     if outcome.kind == "survival" and model.task not in ("risk", "unknown"):

@@ -7,6 +7,7 @@ import numpy as np
 
 from unbraid._core import core
 from unbraid._utils.arrays import Floats, Indices, all_whole, are_probabilities
+from unbraid._utils.messages import Message
 from unbraid.data.outcomes import CLASSIFIERS, Outcome, Task
 from unbraid.losses import LOSSES, Kernel, Loss, LossFunction
 from unbraid.models import Model
@@ -105,8 +106,10 @@ def build_objective(
         return Objective(Loss(loss.name, np.not_equal), outcome.values)
     if loss.kernel is Kernel.LOG and model.task != "probability" and all_whole(probe):
         raise ValueError(
-            "log loss needs probabilities, but the model gives hard labels; pass its predict_proba, or use "
-            "loss='zero_one'"
+            Message(
+                "log loss needs probabilities, but the model gives hard labels; {pass its predict_proba}, or use "
+                "loss='zero_one'"
+            )
         )
     if outcome is None:
         return Objective(loss, None)
@@ -129,7 +132,8 @@ def _survival_objective(
 ) -> Objective:
     if loss.outcome != "survival":
         raise ValueError(
-            f"loss {loss.name!r} ignores censoring; for a (time, event) outcome use 'cox' or SurvivalBrier"
+            f"loss {loss.name!r} "
+            + Message("ignores censoring; for a (time, event) outcome use 'cox' or {SurvivalBrier}")
         )
     if outputs != 1:
         raise ValueError(f"a survival loss needs one prediction for each row, but the model gives {outputs}")

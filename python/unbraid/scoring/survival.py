@@ -3,6 +3,7 @@
 import numpy as np
 
 from unbraid._utils.arrays import Flags, Floats, Indices
+from unbraid._utils.messages import Message
 
 
 def _hazard_steps(time: Floats, happened: Flags, weights: Floats, at_risk: Floats) -> tuple[Floats, Indices]:
@@ -28,8 +29,10 @@ def baseline_hazards(records: np.ndarray, risk: Floats, weights: Floats) -> Floa
     association = weights * (risk - centre) * (event - np.cumsum(steps)[place])
     if association.sum() < -4 * np.sqrt(np.square(association).sum()):
         raise ValueError(
-            "the Cox loss needs a risk score, but rows with higher predictions survive longer; for a survival "
-            "probability use loss=SurvivalBrier(horizon)"
+            Message(
+                "the Cox loss needs a risk score, but rows with higher predictions survive longer; for a survival "
+                "probability use loss={SurvivalBrier}(horizon)"
+            )
         )
     steps, place = _hazard_steps(time, event, weights, weights * np.exp(risk - centre))
     return np.cumsum(steps)[place] * np.exp(-centre)
