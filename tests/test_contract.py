@@ -2,7 +2,9 @@
 
 import copy
 import dataclasses
+import inspect
 import pickle
+import re
 import subprocess
 import sys
 
@@ -134,6 +136,25 @@ def test_neither_explainer_nor_result_can_be_changed(explainer):
 def test_a_result_holds_no_model(explainer):
     result = explainer(lambda frame: frame["a"])(FRAME)  # a lambda cannot be pickled
     assert pickle.loads(pickle.dumps(result)).summary() == result.summary()
+
+
+def test_a_result_knows_its_weights_and_clusters_and_holds_no_table():
+    X, weights = np.random.default_rng(0).standard_normal((40_000, 12)), 1 + np.arange(40_000) % 2
+    run = unbraid.OTExplainer(lambda X: X[:, 0], adjust=list(range(2, 12)))
+    result = run(X, sample_weight=weights, clusters=np.arange(40_000) // 4)
+    assert_allclose(result.sample_weight, weights / 60_000)
+    assert_allclose(result.sample_weight @ result.ueifs_X, result.phi_X)
+    assert_array_equal(result.clusters, np.arange(40_000) // 4)
+    assert len(pickle.dumps(result)) < X.nbytes * 0.7
+
+
+@pytest.mark.parametrize(
+    "name", ["Explainer", *MAPS, "ConditionalExplainer", "PermutationExplainer", "LOCOExplainer"]
+)
+def test_help_documents_every_option(name):
+    kind = getattr(unbraid, name)
+    options = [field.name for field in dataclasses.fields(kind) if field.name not in kind.unused_options]
+    assert re.findall(r"^(\w+) : ", inspect.getdoc(kind), re.MULTILINE) == options
 
 
 def test_importing_and_explaining_load_no_heavy_library():

@@ -153,9 +153,14 @@ class Spy:
         self.calls = {}
 
     def __getattr__(self, name):
-        def call(*arguments):
-            self.calls[name] = arguments
-            return getattr(core, name)(*arguments)
+        def call(*arguments, **keywords):
+            def again(*values):
+                return getattr(core, name)(
+                    *values[: len(arguments)], **dict(zip(keywords, values[len(arguments) :], strict=True))
+                )
+
+            self.calls[name] = again, (*arguments, *keywords.values())
+            return again(*self.calls[name][1])
 
         return call
 
@@ -168,7 +173,8 @@ def real_calls():
             "scoring.draws",
             "scoring.objective",
             "scoring.loop",
-            "maps.base",
+            "maps.data",
+            "maps.attribution",
             "maps.gaussian",
             "maps.layout",
             "evaluators.predict",
@@ -196,7 +202,7 @@ def test_damaged_arguments_raise_or_return_but_never_crash(real_calls, seed):
         (lambda trees, moves, threads: core.Forest(trees).evaluate(moves, threads), (trees, moves, 2)),
         (core.evaluate_additive, (additive, moves, 2)),
         (core.expand, (moves, 0, 1, 0, 1, 2)),
-        *((getattr(core, name), arguments) for name, arguments in real_calls.items()),
+        *real_calls.values(),
     ]
     assert len(calls) >= 12
     for function, arguments in calls:

@@ -118,7 +118,19 @@ def test_the_influence_is_the_derivative_in_a_rows_weight(rng, singular):
         F = np.linalg.pinv(root, 1e-7) @ (up_scale[:, None] * up - down_scale[:, None] * down) / 2e-5
         expected.append([(F * C).sum(axis=0) + (F * D).sum(axis=1), (up**2 - down**2) @ importance / 2e-5])
     spectrum, *_, basis = symmetric_roots(whole, np.corrcoef(X.T), 1)
-    found = np.stack(core.gaussian_influence(whole, spectrum, basis, X, C, D, importance, 2), axis=1)
+    found = np.stack(
+        core.gaussian_influence(
+            whole,
+            spectrum=spectrum,
+            basis=basis,
+            rows=X,
+            direction=C,
+            origin=D,
+            importance=importance,
+            threads=2,
+        ),
+        axis=1,
+    )
     assert_allclose(found - found.mean(axis=0), expected, atol=2e-3 * np.abs(expected).max())
 
 

@@ -10,7 +10,6 @@ from statsmodels.stats.multitest import multipletests, multitest_methods_names
 from helpers import explain
 from unbraid.datasets import linear_blocks
 from unbraid.inference.intervals import Reference, interval_table
-from unbraid.inference.variance import Terms, error_rows
 
 STUDY = linear_blocks(300, 10, random_state=0)
 RESULT = explain(lambda X: STUDY.model(X) + 0.2 * X[:, 9], STUDY.X, STUDY.y)
@@ -110,19 +109,6 @@ def test_simultaneous_intervals_match_sidak_when_independent_and_cost_nothing_wh
     )
     assert_allclose(table.ci_upper - 2.5, stats.norm.isf((1 - 0.95 ** (1 / tests)) / 2), rtol=0.03)
     assert_allclose(table.pvalue_adj, 1 - stats.norm.cdf(2.5) ** tests, atol=0.015)
-
-
-@pytest.mark.parametrize("width", [3, 80])
-def test_error_rows_give_the_cluster_robust_covariance(rng, width):
-    half = rng.standard_normal((100, width))
-    scores, clusters = (
-        np.vstack([half, -half]),
-        np.arange(200) // 4,
-    )  # symmetric, so no allowance for skewness
-    none = Terms(np.zeros((0, width)), np.zeros(0, int), np.zeros(0))
-    terms = Terms(scores, clusters, np.full(200, 1 / 200), scores.mean(axis=0))
-    errors = error_rows(terms, none, np.zeros((0, width)), np.zeros(width), False, 1)
-    assert_allclose(errors.T @ errors, np.cov(scores.reshape(50, 4, width).mean(axis=1).T) / 50, atol=1e-12)
 
 
 def test_few_clusters_use_students_t():

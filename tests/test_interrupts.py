@@ -31,7 +31,11 @@ FOREST = RandomForestRegressor(3)
 @pytest.mark.parametrize(
     ("name", "model", "phases"),
     [
-        ("OTExplainer", FOREST, "read_table fit trace_inputs _averaged score_rows error_rows _mmd"),
+        (
+            "OTExplainer",
+            FOREST,
+            "read_table fit trace_inputs _averaged _score_rows cluster_robust discrepancy",
+        ),
         ("OTExplainer", SVR(), "probe at_base _lanes"),
         ("EOTExplainer", FOREST, "dependent_pairs sinkhorn decode"),
         ("FlowExplainer", FOREST, "run_round steps_needed solve_chunk"),

@@ -60,7 +60,7 @@ def test_a_coupling_works_on_top_of_the_wide_map(rng):
 def test_memory_beyond_the_row_scores_does_not_grow_with_the_rows(rng, monkeypatch):
     monkeypatch.setattr("unbraid.scoring.dataset.map_row_limit", lambda columns: 2000)
     monkeypatch.setattr("unbraid.data.table._BLOCK_CELLS", 1 << 16)
-    monkeypatch.setattr("unbraid.inference.variance._CHUNK_NUMBERS", 1 << 16)
+    monkeypatch.setattr("unbraid.inference.covariance._CHUNK_SIZE", 1 << 16)
     X, peaks = rng.standard_normal((60_000, 40), dtype=np.float32), []
     for rows in (20_000, 60_000):
         tracemalloc.start()

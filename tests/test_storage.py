@@ -46,8 +46,10 @@ def assert_same(first, second):
     """Walks every field, so one that is added to a result and not to the format fails here."""
     if dataclasses.is_dataclass(first):
         for field in dataclasses.fields(first):
-            name = "diagnostics" if field.name == "diagnose" else field.name
+            name = "diagnostics" if field.name == "map_check" else field.name
             assert_same(getattr(first, name), getattr(second, name))
+    elif isinstance(first, dict):
+        np.testing.assert_equal(first, second)
     elif hasattr(first, "toarray"):
         np.testing.assert_array_equal(first.toarray(), second.toarray())
     elif isinstance(first, np.ndarray):
@@ -84,6 +86,7 @@ def test_version_1_stays_readable():
     np.testing.assert_allclose(result.phi_X, [0.5066589, 0.6668103, 0.1076669], rtol=1e-5)
     np.testing.assert_allclose(result.se_X, [0.1868193, 0.1474517, 0.08216244], rtol=1e-5)
     assert result.settings.clusters == 20
+    np.testing.assert_array_equal(result.error_terms["unrecorded"], result.se_X)
     assert result.sample.labels == {1: ["Lima", "Oslo", "Zürich"]}
     assert result.diagnostics.pair_features == ("dose", "site", "noise")
     assert dict(result.versions)["unbraid"] == "0.1.0"

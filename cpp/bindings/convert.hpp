@@ -9,6 +9,7 @@
 namespace unbraid::bindings {
 
 namespace py = pybind11;
+using namespace py::literals;
 
 // pybind11 copies an array of another type or layout, and keeps the copy alive for the call.
 constexpr int kContiguous =

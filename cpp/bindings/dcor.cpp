@@ -14,7 +14,6 @@ Doubles correlate(const Doubles& columns, int threads) {
 }
 
 const Section section([](py::module_& module) {
-  using namespace py::literals;
   module.def("distance_correlations", &correlate, "columns"_a, "threads"_a,
              "Bias-corrected squared distance correlations between all pairs of columns.");
 });

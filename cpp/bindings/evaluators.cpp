@@ -57,67 +57,85 @@ py::tuple predictions(const Perturbation& moves, Index outputs, int threads, Eva
 const Section section([](py::module_& module) {
   py::class_<Forest>(module, "Forest", py::module_local())
       .def(py::init([](py::handle trees) {
-        Fields f;
-        const ForestArrays arrays{
-            f.indices(trees, "column"),       f.vector(trees, "threshold"),     f.indices(trees, "left"),
-            f.indices(trees, "right"),        f.indices(trees, "missing_left"), f.indices(trees, "level_set"),
-            f.matrix(trees, "level_sets"),    f.matrix(trees, "values"),        f.indices(trees, "roots"),
-            f.indices(trees, "first_output"), f.vector(trees, "intercept")};
-        const bool single = trees.attr("single").cast<bool>();
-        return run(1, [&](const Workers&) { return Forest(arrays, single); });
-      }))
-      .def("evaluate", [](const Forest& forest, py::handle record, int threads) {
+             Fields f;
+             const ForestArrays arrays{f.indices(trees, "column"),       f.vector(trees, "threshold"),
+                                       f.indices(trees, "left"),         f.indices(trees, "right"),
+                                       f.indices(trees, "missing_left"), f.indices(trees, "level_set"),
+                                       f.matrix(trees, "level_sets"),    f.matrix(trees, "values"),
+                                       f.indices(trees, "roots"),        f.indices(trees, "first_output"),
+                                       f.vector(trees, "intercept")};
+             const bool single = trees.attr("single").cast<bool>();
+             return run(1, [&](const Workers&) { return Forest(arrays, single); });
+           }),
+           "trees"_a)
+      .def(
+          "evaluate",
+          [](const Forest& forest, py::handle record, int threads) {
+            Fields fields;
+            const Perturbation moves = fields.perturbation(record);
+            return predictions(moves, forest.intercept.size(), threads,
+                               [&](MatrixOut own, MatrixOut moved, const Workers& workers) {
+                                 evaluate_forest(forest, moves, own, moved, workers);
+                               });
+          },
+          "moves"_a, "threads"_a);
+
+  module.def(
+      "evaluate_additive",
+      [](py::handle terms, py::handle record, int threads) {
         Fields fields;
         const Perturbation moves = fields.perturbation(record);
-        return predictions(moves, forest.intercept.size(), threads,
+        const AdditiveModel model{fields.vector(terms, "intercept"), fields.matrix(terms, "slopes"),
+                                  fields.matrix(terms, "missing"), fields.matrix(terms, "levels")};
+        return predictions(moves, model.intercept.size(), threads,
                            [&](MatrixOut own, MatrixOut moved, const Workers& workers) {
-                             evaluate_forest(forest, moves, own, moved, workers);
+                             evaluate_additive(model, moves, own, moved, workers);
                            });
-      });
+      },
+      "terms"_a, "moves"_a, "threads"_a);
 
-  module.def("evaluate_additive", [](py::handle terms, py::handle record, int threads) {
-    Fields fields;
-    const Perturbation moves = fields.perturbation(record);
-    const AdditiveModel model{fields.vector(terms, "intercept"), fields.matrix(terms, "slopes"),
-                              fields.matrix(terms, "missing"), fields.matrix(terms, "levels")};
-    return predictions(moves, model.intercept.size(), threads,
-                       [&](MatrixOut own, MatrixOut moved, const Workers& workers) {
-                         evaluate_additive(model, moves, own, moved, workers);
-                       });
-  });
+  module.def(
+      "expand",
+      [](py::handle record, Index first_row, Index rows, Index first_latent, Index latents, int threads) {
+        Fields fields;
+        const Perturbation moves = fields.perturbation(record);
+        require(first_row >= 0 && rows >= 0 && rows <= moves.rows() - first_row && first_latent >= 0 &&
+                    latents >= 0 && latents <= moves.reach.latents - first_latent,
+                "the rows or latents to expand do not exist");
+        Doubles cells({rows * latents * moves.draws, moves.columns()});
+        const auto out = matrix_out(cells);
+        run(threads, [&](const Workers& workers) {
+          expand(moves, first_row, rows, first_latent, latents, out, workers);
+        });
+        return cells;
+      },
+      "moves"_a, "first_row"_a, "rows"_a, "first_latent"_a, "latents"_a, "threads"_a);
 
-  module.def("expand", [](py::handle record, Index first_row, Index rows, Index first_latent, Index latents,
-                          int threads) {
-    Fields fields;
-    const Perturbation moves = fields.perturbation(record);
-    require(first_row >= 0 && rows >= 0 && rows <= moves.rows() - first_row && first_latent >= 0 &&
-                latents >= 0 && latents <= moves.reach.latents - first_latent,
-            "the rows or latents to expand do not exist");
-    Doubles cells({rows * latents * moves.draws, moves.columns()});
-    const auto out = matrix_out(cells);
-    run(threads,
-        [&](const Workers& workers) { expand(moves, first_row, rows, first_latent, latents, out, workers); });
-    return cells;
-  });
+  module.def(
+      "drop_repeats",
+      [](const Doubles& base, Doubles cells, int threads) {
+        const auto base_in = matrix(base);
+        const auto out = matrix_out(cells);
+        Integers sources(out.rows());
+        std::int64_t* const sources_out = sources.mutable_data();
+        const Index kept =
+            run(threads, [&](const Workers&) { return drop_repeats(base_in, out, sources_out); });
+        return py::make_tuple(cells[py::slice(0, kept, 1)], sources);
+      },
+      "base"_a, "cells"_a, "threads"_a);
 
-  module.def("drop_repeats", [](const Doubles& base, Doubles cells, int threads) {
-    const auto base_in = matrix(base);
-    const auto out = matrix_out(cells);
-    Integers sources(out.rows());
-    std::int64_t* const sources_out = sources.mutable_data();
-    const Index kept = run(threads, [&](const Workers&) { return drop_repeats(base_in, out, sources_out); });
-    return py::make_tuple(cells[py::slice(0, kept, 1)], sources);
-  });
-
-  module.def("attribute", [](py::handle record, const Doubles& weights, const Doubles& scores, int threads) {
-    Fields fields;
-    const Reach reach = fields.reach(record);
-    const auto weights_in = matrix(weights), scores_in = matrix(scores);
-    Doubles shares({scores_in.rows(), reach.first.size()});
-    const auto out = matrix_out(shares);
-    run(threads, [&](const Workers& workers) { attribute(reach, weights_in, scores_in, out, workers); });
-    return shares;
-  });
+  module.def(
+      "attribute",
+      [](py::handle record, const Doubles& weights, const Doubles& scores, int threads) {
+        Fields fields;
+        const Reach reach = fields.reach(record);
+        const auto weights_in = matrix(weights), scores_in = matrix(scores);
+        Doubles shares({scores_in.rows(), reach.first.size()});
+        const auto out = matrix_out(shares);
+        run(threads, [&](const Workers& workers) { attribute(reach, weights_in, scores_in, out, workers); });
+        return shares;
+      },
+      "reach"_a, "weights"_a, "scores"_a, "threads"_a);
 });
 
 }  // namespace

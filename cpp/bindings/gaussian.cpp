@@ -50,21 +50,22 @@ py::tuple influence(const Integers& starts, const Doubles& spectrum, const Doubl
   const auto spectrum_in = vector(spectrum), basis_in = vector(basis);
   const Blocks blocks(indices(starts), rows_in.cols());
   const Sensitivity sensitivity{vector(direction), vector(origin), vector(importance)};
-  Doubles on_latents({rows_in.rows(), rows_in.cols()}), on_weights({rows_in.rows(), rows_in.cols()});
-  const auto latents_out = matrix_out(on_latents), weights_out = matrix_out(on_weights);
+  Doubles on_latents({rows_in.rows(), rows_in.cols()}), on_attribution({rows_in.rows(), rows_in.cols()});
+  const auto latents_out = matrix_out(on_latents), weights_out = matrix_out(on_attribution);
   run(threads, [&](const Workers& workers) {
     gaussian_influence(blocks, spectrum_in, basis_in, rows_in, sensitivity, latents_out, weights_out,
                        workers);
   });
-  return py::make_tuple(on_latents, on_weights);
+  return py::make_tuple(on_latents, on_attribution);
 }
 
 const Section section([](py::module_& module) {
-  module.def("block_multiply", multiply_blocks);
-  module.def("block_products", products);
-  module.def("block_eigen", eigen);
-  module.def("gaussian_roots", roots);
-  module.def("gaussian_influence", influence);
+  module.def("block_multiply", multiply_blocks, "starts"_a, "rows"_a, "matrix"_a, "threads"_a);
+  module.def("block_products", products, "starts"_a, "left"_a, "right"_a, "threads"_a);
+  module.def("block_eigen", eigen, "starts"_a, "matrix"_a, "threads"_a);
+  module.def("gaussian_roots", roots, "starts"_a, "values"_a, "basis"_a, "threads"_a);
+  module.def("gaussian_influence", influence, "starts"_a, "spectrum"_a, "basis"_a, "rows"_a, "direction"_a,
+             "origin"_a, "importance"_a, "threads"_a);
 });
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace unbraid::bindings {
 namespace {
 
 py::tuple draw(const Doubles& values, const Doubles& cumulative, const Integers& latent_starts,
-               const Doubles& rate, const Doubles& phase, const Integers& row_numbers, const Doubles& origins,
+               const Doubles& rate, const Doubles& phase, const Integers& row_ids, const Doubles& origins,
                int threads) {
   const Pool pool{matrix(values), matrix(cumulative), indices(latent_starts)};
   const auto rates = matrix(rate), phases = matrix(phase), from = matrix(origins);
@@ -15,16 +15,16 @@ py::tuple draw(const Doubles& values, const Doubles& cumulative, const Integers&
   Doubles steps({from.rows(), from.cols(), rates.cols()});
   const PositionsOut donors_out(donors.mutable_data(), from.rows(), rates.size());
   const auto steps_out = matrix_out(steps);
-  const auto numbers = indices(row_numbers);
+  const auto numbers = indices(row_ids);
   run(threads, [&](const Workers& workers) {
     draw_steps(pool, rates, phases, numbers, from, donors_out, steps_out, workers);
   });
   return py::make_tuple(donors, steps);
 }
 
-Doubles uniforms(std::uint64_t seed, const Integers& row_numbers, Index columns) {
-  Doubles out({Index(row_numbers.size()), columns});
-  row_uniforms(seed, indices(row_numbers), matrix_out(out));
+Doubles uniforms(std::uint64_t seed, const Integers& row_ids, Index columns) {
+  Doubles out({Index(row_ids.size()), columns});
+  row_uniforms(seed, indices(row_ids), matrix_out(out));
   return out;
 }
 
@@ -61,19 +61,25 @@ py::tuple reduce_batch(bool averaged, double smallest, const Doubles& own, const
                           vector(weights)};
   const Index rows = batch.own.rows(), outputs = batch.own.cols(), latents = latent_starts.size() - 1;
   const Index coordinates = steps.shape(1);
-  Doubles scores({rows, latents}), gains({rows, outputs, coordinates}), levers({rows, outputs, coordinates});
-  Doubles tilts({rows, coordinates}), bin_sums({latents, bins}), bin_weights({latents, bins});
-  const Reduction out{matrix_out(scores), matrix_out(gains),    matrix_out(levers),
-                      matrix_out(tilts),  matrix_out(bin_sums), matrix_out(bin_weights)};
+  Doubles scores({rows, latents}), prediction_slope({rows, outputs, coordinates}),
+      step_gradient({rows, outputs, coordinates});
+  Doubles score_slope({rows, coordinates}), bin_scores({latents, bins}), bin_weights({latents, bins});
+  const Reduction out{matrix_out(scores),      matrix_out(prediction_slope), matrix_out(step_gradient),
+                      matrix_out(score_slope), matrix_out(bin_scores),       matrix_out(bin_weights)};
   run(threads, [&](const Workers& workers) { reduce(batch, out, workers); });
-  return py::make_tuple(scores, gains, levers, tilts, bin_sums, bin_weights);
+  return py::make_tuple(scores, py::make_tuple(prediction_slope, step_gradient, score_slope), bin_scores,
+                        bin_weights);
 }
 
 const Section section([](py::module_& module) {
-  module.def("draw_steps", draw);
-  module.def("row_uniforms", uniforms);
-  module.def("evaluate_loss", loss);
-  module.def("reduce", reduce_batch);
+  module.def("draw_steps", draw, py::kw_only(), "values"_a, "cumulative"_a, "latent_starts"_a, "rate"_a,
+             "phase"_a, "row_ids"_a, "origins"_a, "threads"_a);
+  module.def("row_uniforms", uniforms, "seed"_a, "row_ids"_a, "columns"_a);
+  module.def("evaluate_loss", loss, "kernel"_a, "parameter"_a, "targets"_a, "scales"_a, "predictions"_a,
+             "threads"_a);
+  module.def("reduce", reduce_batch, py::kw_only(), "averaged"_a, "smallest_probability"_a, "own"_a,
+             "moved"_a, "own_losses"_a, "losses"_a, "loss_slopes"_a, "steps"_a, "latent_starts"_a, "donors"_a,
+             "donor_bins"_a, "bins"_a, "weights"_a, "threads"_a);
 });
 
 }  // namespace

@@ -53,7 +53,6 @@ Integers draw(const Doubles& queries, const Doubles& points, const Doubles& log_
 }
 
 const Section section([](py::module_& module) {
-  using namespace py::literals;
   module.def("sinkhorn", &solve, "x"_a, "y"_a, "a"_a, "b"_a, "epsilon"_a, "tol"_a, "max_iter"_a,
              "cache_bytes"_a, "threads"_a, "Returns f, g, the marginal error and its history.");
   module.def("transport_plan", &plan, "x"_a, "y"_a, "a"_a, "b"_a, "g"_a, "epsilon"_a, "threads"_a,

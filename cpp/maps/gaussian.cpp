@@ -39,8 +39,8 @@ std::vector<Eigen::ArrayXd> cauchy_factors(const Eigen::ArrayXd& spectrum) {
 //   dL = sum_f (q q' + 2 M S M) - S L - L S + constant,   Q = V diag(f) V',  q = Q v,  M = Q L,
 // so the cost for a row is quadratic in the block's size, not cubic.
 void block_influence(const Eigen::ArrayXd& spectrum, MatrixIn basis, Strided rows, MatrixIn direction,
-                     MatrixIn origin, const Vector& importance, StridedOut on_latents, StridedOut on_weights,
-                     const Workers& workers) {
+                     MatrixIn origin, const Vector& importance, StridedOut on_latents,
+                     StridedOut on_attribution, const Workers& workers) {
   const Matrix root = with_spectrum(basis, spectrum, workers);
   const Matrix range = with_spectrum(basis, (spectrum > 0).cast<double>(), workers);
   const Matrix origin_t = origin.transpose(), weighted_root = importance.asDiagonal() * root;
@@ -51,7 +51,7 @@ void block_influence(const Eigen::ArrayXd& spectrum, MatrixIn basis, Strided row
   latents_by_scale.diagonal() -= range.cwiseProduct(direction).colwise().sum().transpose();
   weights_by_scale.diagonal() += Vector(weights_by_scale.colwise().sum().transpose());
   on_latents.setZero();
-  on_weights.setZero();
+  on_attribution.setZero();
 
   const Index size = spectrum.size();
   for (const auto& factor : cauchy_factors(spectrum)) {
@@ -67,12 +67,12 @@ void block_influence(const Eigen::ArrayXd& spectrum, MatrixIn basis, Strided row
       const Matrix whitened = product(rows.middleRows(first, count), whitened_q, alone);
       on_latents.middleRows(first, count) += plain.cwiseProduct(product(whitened, direction, alone)) +
                                              whitened.cwiseProduct(product(plain, origin_t, alone));
-      on_weights.middleRows(first, count) += 2 * plain.cwiseProduct(product(plain, weighted_root, alone));
+      on_attribution.middleRows(first, count) += 2 * plain.cwiseProduct(product(plain, weighted_root, alone));
     });
   }
   const Matrix scales = (rows.array().square() - 1) / 2;
   on_latents += product(scales, latents_by_scale, workers);
-  on_weights += 2 * product(scales, weights_by_scale, workers);
+  on_attribution += 2 * product(scales, weights_by_scale, workers);
 }
 
 }  // namespace
@@ -103,7 +103,7 @@ void gaussian_roots(const Blocks& blocks, VectorIn eigenvalues, VectorIn basis, 
 }
 
 void gaussian_influence(const Blocks& blocks, VectorIn spectrum, VectorIn basis, MatrixIn rows,
-                        const Sensitivity& sensitivity, MatrixOut on_latents, MatrixOut on_weights,
+                        const Sensitivity& sensitivity, MatrixOut on_latents, MatrixOut on_attribution,
                         const Workers& workers) {
   require(spectrum.size() == blocks.side() && sensitivity.importance.size() == blocks.side() &&
               basis.size() == blocks.entries() && sensitivity.direction.size() == blocks.entries() &&
@@ -114,7 +114,7 @@ void gaussian_influence(const Blocks& blocks, VectorIn spectrum, VectorIn basis,
     block_influence(spectrum.segment(first, size), block.in(basis), rows.middleCols(first, size),
                     block.in(sensitivity.direction), block.in(sensitivity.origin),
                     sensitivity.importance.segment(first, size), on_latents.middleCols(first, size),
-                    on_weights.middleCols(first, size), team);
+                    on_attribution.middleCols(first, size), team);
   });
 }
 

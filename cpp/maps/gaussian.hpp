@@ -29,7 +29,7 @@ struct Sensitivity {
 // For each standardised row behind the map, up to a constant in each column: its influence on each latent
 // coordinate's importance, and on each feature coordinate's through the change in the weights.
 void gaussian_influence(const Blocks& blocks, VectorIn spectrum, VectorIn basis, MatrixIn rows,
-                        const Sensitivity& sensitivity, MatrixOut on_latents, MatrixOut on_weights,
+                        const Sensitivity& sensitivity, MatrixOut on_latents, MatrixOut on_attribution,
                         const Workers& workers);
 
 }  // namespace unbraid

@@ -7,26 +7,26 @@ using Grid = Eigen::Array<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajo
 
 // Moves predictions, and the score's derivative in them, to the logit scale. On the probability scale that
 // derivative is unbounded, and a few rows would swamp the influence.
-void to_logits(double smallest, Grid& predictions, Grid& pull) {
+void to_logits(double smallest, Grid& predictions, Grid& gradient) {
   if (predictions.rows() == 1) {
-    pull *= predictions.max(smallest) * (1 - predictions).max(smallest);
+    gradient *= predictions.max(smallest) * (1 - predictions).max(smallest);
     predictions = (predictions.max(smallest) / (1 - predictions).max(smallest)).log();
     return;
   }
   predictions = predictions.max(smallest);
-  pull *= predictions;
-  Eigen::Array<double, 1, Eigen::Dynamic> total = pull.row(0);
-  for (Index k = 1; k < pull.rows(); ++k) total += pull.row(k);
-  pull -= predictions.rowwise() * total;
+  gradient *= predictions;
+  Eigen::Array<double, 1, Eigen::Dynamic> total = gradient.row(0);
+  for (Index k = 1; k < gradient.rows(); ++k) total += gradient.row(k);
+  gradient -= predictions.rowwise() * total;
   predictions = predictions.log();
 }
 
 template <int Draws>
 void reduce_latents(const ScoredBatch& batch, Reduction& out, Index first, Index count, Index draws) {
   using Lanes = Eigen::Array<double, Draws, 1>;
-  const Index outputs = batch.own.cols(), latents = out.scores.cols(), coordinates = out.tilts.cols();
+  const Index outputs = batch.own.cols(), latents = out.scores.cols(), coordinates = out.score_slope.cols();
   const Index points = batch.losses.cols(), size = count * draws;
-  Grid predictions(outputs, size), pull(outputs, size), excess(1, size);
+  Grid predictions(outputs, size), gradient(outputs, size), excess(1, size);
   Lanes centred(draws);
 
   for (Index row = 0; row < batch.own.rows(); ++row) {
@@ -37,14 +37,14 @@ void reduce_latents(const ScoredBatch& batch, Reduction& out, Index first, Index
     if (batch.averaged) {
       excess = 0;
       for (Index k = 0; k < outputs; ++k) {
-        for (Index j = 0; j < count; ++j) pull.row(k).segment(j * draws, draws) = slopes(k, first + j);
-        excess += pull.row(k) * (predictions.row(k) - batch.own(row, k));
+        for (Index j = 0; j < count; ++j) gradient.row(k).segment(j * draws, draws) = slopes(k, first + j);
+        excess += gradient.row(k) * (predictions.row(k) - batch.own(row, k));
       }
     } else {
-      pull = slopes.middleCols(first * draws, size) / 2;
+      gradient = slopes.middleCols(first * draws, size) / 2;
       excess = (batch.losses.row(row).segment(first * draws, size).array() - own_loss) / 2;
     }
-    if (batch.smallest > 0) to_logits(batch.smallest, predictions, pull);
+    if (batch.smallest > 0) to_logits(batch.smallest, predictions, gradient);
 
     for (Index j = 0; j < count; ++j) {
       const Index latent = first + j;
@@ -53,18 +53,18 @@ void reduce_latents(const ScoredBatch& batch, Reduction& out, Index first, Index
           batch.averaged ? batch.losses(row, latent) - own_loss : lanes(excess, 0).mean();
       for (Index draw = 0; draw < draws; ++draw) {
         const Index bin = batch.donor_bins[batch.donors[(row * latents + latent) * draws + draw]];
-        out.bin_sums(latent, bin) += weight / double(draws) * excess(0, j * draws + draw);
+        out.bin_scores(latent, bin) += weight / double(draws) * excess(0, j * draws + draw);
         out.bin_weights(latent, bin) += weight / double(draws);
       }
       // Latents have variance 1, so a covariance with the draws is a slope.
       for (Index c = batch.latent_starts[latent]; c < batch.latent_starts[latent + 1]; ++c) {
         const auto steps = Lanes::Map(batch.steps.data() + (row * coordinates + c) * draws, draws);
         centred = steps - steps.mean();
-        out.tilts(row, c) = weight * (centred * lanes(excess, 0)).mean();
+        out.score_slope(row, c) = weight * (centred * lanes(excess, 0)).mean();
         for (Index k = 0; k < outputs; ++k) {
-          out.gains(row, k * coordinates + c) =
+          out.prediction_slope(row, k * coordinates + c) =
               (centred * (lanes(predictions, k) - predictions(k, j * draws))).mean();
-          out.levers(row, k * coordinates + c) = weight * (steps * lanes(pull, k)).mean();
+          out.step_gradient(row, k * coordinates + c) = weight * (steps * lanes(gradient, k)).mean();
         }
       }
     }
@@ -79,7 +79,7 @@ bool within(const IndicesIn& values, Index end) {
 
 void reduce(const ScoredBatch& batch, Reduction out, const Workers& workers) {
   const Index rows = batch.own.rows(), outputs = batch.own.cols(), latents = out.scores.cols();
-  const Index coordinates = out.tilts.cols();
+  const Index coordinates = out.score_slope.cols();
   require(outputs > 0 && coordinates > 0 && is_partition(batch.latent_starts, coordinates),
           "nothing to reduce");
   const Index draws = batch.steps.cols() / coordinates, lanes = latents * draws;
@@ -90,10 +90,10 @@ void reduce(const ScoredBatch& batch, Reduction out, const Workers& workers) {
               batch.losses.cols() == points && batch.slopes.size() == rows * outputs * points &&
               batch.donors.size() == rows * lanes && batch.weights.size() == rows,
           "the batch's arrays differ in shape");
-  require(within(batch.donors, batch.donor_bins.size()) && within(batch.donor_bins, out.bin_sums.cols()),
+  require(within(batch.donors, batch.donor_bins.size()) && within(batch.donor_bins, out.bin_scores.cols()),
           "a donor is out of range");
 
-  out.bin_sums.setZero();
+  out.bin_scores.setZero();
   out.bin_weights.setZero();
   // Sharing out latents rather than rows keeps each sum's order fixed.
   workers.runs(latents, latents > 1024 ? 64 : 8, [&](Index first, Index count, int) {

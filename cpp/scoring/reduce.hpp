@@ -9,8 +9,8 @@ namespace unbraid {
 // Losses are taken at each lane for CPI, and at each latent's mean prediction for SCPI.
 struct ScoredBatch {
   bool averaged;  // SCPI
-  double
-      smallest;  // when positive, outputs are probabilities, linearised on the logit scale and cut off here
+  // When positive, outputs are probabilities, linearised on the logit scale and cut off here.
+  double smallest;
   MatrixIn own, moved;      // predictions: rows x outputs, rows x (output, lane)
   VectorIn own_losses;      // rows
   MatrixIn losses, slopes;  // rows x points, rows x (output, point)
@@ -22,11 +22,11 @@ struct ScoredBatch {
 };
 
 struct Reduction {
-  MatrixOut scores;  // rows x latents
-  MatrixOut gains;   // rows x (output, coordinate): the prediction's slope over the draws
-  MatrixOut levers;  // rows x (output, coordinate): weight * mean(d score / d prediction * step)
-  MatrixOut tilts;   // rows x coordinates: weight * the score's slope over the draws
-  MatrixOut bin_sums, bin_weights;  // latents x bins: weighted scores, by the donor's bin
+  MatrixOut scores;            // rows x latents
+  MatrixOut prediction_slope;  // rows x (output, coordinate): the prediction's slope over the draws
+  MatrixOut step_gradient;     // rows x (output, coordinate): weight * mean(d score / d prediction * step)
+  MatrixOut score_slope;       // rows x coordinates: weight * the score's slope over the draws
+  MatrixOut bin_scores, bin_weights;  // latents x bins: weighted scores, by the donor's bin
 };
 
 void reduce(const ScoredBatch& batch, Reduction out, const Workers& workers);

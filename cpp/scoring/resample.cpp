@@ -12,7 +12,7 @@ std::uint64_t mix(std::uint64_t bits) {
 
 }  // namespace
 
-void draw_steps(const Pool& pool, MatrixIn rate, MatrixIn phase, IndicesIn row_numbers, MatrixIn origins,
+void draw_steps(const Pool& pool, MatrixIn rate, MatrixIn phase, IndicesIn row_ids, MatrixIn origins,
                 PositionsOut donors, MatrixOut steps, const Workers& workers) {
   const Index latents = rate.rows(), draws = rate.cols(), size = pool.values.cols();
   const bool weighted = pool.cumulative.size() > 0;
@@ -20,7 +20,7 @@ void draw_steps(const Pool& pool, MatrixIn rate, MatrixIn phase, IndicesIn row_n
               is_partition(pool.latent_starts, pool.values.rows()) &&
               (!weighted || (pool.cumulative.rows() == latents && pool.cumulative.cols() == size)),
           "the pool's arrays differ in shape");
-  require(phase.rows() == latents && phase.cols() == draws && origins.rows() == row_numbers.size() &&
+  require(phase.rows() == latents && phase.cols() == draws && origins.rows() == row_ids.size() &&
               origins.cols() == pool.values.rows(),
           "the draws do not match the pool");
   require((rate.array().abs() <= 1).all() && (phase.array().abs() <= 1).all(), "the lattice is out of range");
@@ -34,7 +34,7 @@ void draw_steps(const Pool& pool, MatrixIn rate, MatrixIn phase, IndicesIn row_n
     for (Index latent = first; latent < first + count; ++latent) {
       for (Index row = 0; row < rows; ++row) {
         auto own = place.segment(row * draws, draws);
-        own = phase.row(latent).array() + double(row_numbers[row]) * rate.row(latent).array();
+        own = phase.row(latent).array() + double(row_ids[row]) * rate.row(latent).array();
         own = (strata + (own - own.floor())) * stratum;
       }
       const double* cumulative = weighted ? pool.cumulative.data() + latent * size : nullptr;
@@ -57,10 +57,10 @@ void draw_steps(const Pool& pool, MatrixIn rate, MatrixIn phase, IndicesIn row_n
   });
 }
 
-void row_uniforms(std::uint64_t seed, IndicesIn row_numbers, MatrixOut out) {
+void row_uniforms(std::uint64_t seed, IndicesIn row_ids, MatrixOut out) {
   constexpr std::uint64_t kGolden = 0x9e3779b97f4a7c15;
   for (Index row = 0; row < out.rows(); ++row) {
-    std::uint64_t state = mix(mix(seed) + kGolden * std::uint64_t(row_numbers[row]));
+    std::uint64_t state = mix(mix(seed) + kGolden * std::uint64_t(row_ids[row]));
     for (Index column = 0; column < out.cols(); ++column)
       out(row, column) = (double(mix(state += kGolden) >> 12) + 0.5) * 0x1p-52;
   }

@@ -16,10 +16,10 @@ struct Pool {
 
 // One donor from each of the equal-probability strata of each latent's pool. Row i's place within stratum b
 // is frac(phase + i * rate), both latents x draws. `steps` is the donor minus `origins` (rows x coordinates).
-void draw_steps(const Pool& pool, MatrixIn rate, MatrixIn phase, IndicesIn row_numbers, MatrixIn origins,
+void draw_steps(const Pool& pool, MatrixIn rate, MatrixIn phase, IndicesIn row_ids, MatrixIn origins,
                 PositionsOut donors, MatrixOut steps, const Workers& workers);
 
 // Uniform numbers in (0, 1), a hash of (seed, row number, column).
-void row_uniforms(std::uint64_t seed, IndicesIn row_numbers, MatrixOut out);
+void row_uniforms(std::uint64_t seed, IndicesIn row_ids, MatrixOut out);
 
 }  // namespace unbraid

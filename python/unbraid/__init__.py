@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from unbraid.explainers.base import Explainer as Explainer
     from unbraid.explainers.conditional import ConditionalExplainer as ConditionalExplainer
     from unbraid.explainers.conditional import PermutationExplainer as PermutationExplainer
     from unbraid.explainers.entropic import EOTExplainer as EOTExplainer
@@ -21,6 +22,7 @@ __version__ = "0.2.0"
 
 # Names load on first use, so that the command line can answer --help without importing NumPy.
 _HOMES = {
+    "Explainer": "explainers.base",
     "OTExplainer": "explainers.gaussian",
     "EOTExplainer": "explainers.entropic",
     "FlowExplainer": "explainers.flow",

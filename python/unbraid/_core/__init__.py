@@ -3,7 +3,8 @@
 import importlib
 import importlib.util
 import os
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING
 
 import joblib
 
@@ -16,7 +17,7 @@ def instruction_sets() -> list[str]:
     )
 
 
-def _load() -> Any:
+def _load() -> ModuleType:
     usable = instruction_sets()
     name = os.environ.get("UNBRAID_ISA", usable[-1])
     if name not in usable:
@@ -33,4 +34,7 @@ def thread_count(n_jobs: int | None) -> int:
     return int(n_jobs) if n_jobs > 0 else max(1, joblib.cpu_count() + 1 + int(n_jobs))
 
 
-core = _load()
+if TYPE_CHECKING:
+    from unbraid._core import baseline as core
+else:
+    core = _load()

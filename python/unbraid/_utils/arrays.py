@@ -2,7 +2,8 @@
 
 import zlib
 from collections.abc import Iterator
-from typing import Any
+from dataclasses import fields
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,16 @@ from numpy.typing import NDArray
 Floats = NDArray[Any]
 Indices = NDArray[Any]
 Flags = NDArray[Any]
+
+Record = TypeVar("Record", bound="Additive")
+
+
+class Additive:
+    """A dataclass of sums, which adds field by field."""
+
+    def __add__(self: Record, other: Record) -> Record:
+        names = [field.name for field in fields(self)]  # type: ignore[arg-type]
+        return type(self)(*(getattr(self, name) + getattr(other, name) for name in names))
 
 
 def starts_of(sizes: Any) -> Indices:

@@ -42,7 +42,7 @@ def explain(options: Namespace) -> None:
         tables[outputs.GROUP_IMPORTANCE] = grouped.conf_int(**tests, groups=summed).rename_axis("group")
 
     summary, diagnostics = result.summary(**tests), result.diagnostics
-    annotated = replace(result, notes=(*problem.notes, *result.notes), diagnose=lambda: diagnostics)
+    annotated = replace(result, notes=(*problem.notes, *result.notes), map_check=diagnostics)
     with outputs.staging(options.out) as scratch:
         for name, table in tables.items():
             outputs.write_table(table, scratch / name)

@@ -1,45 +1,52 @@
 """Turns a finished run into a result that holds neither the table nor the models."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from unbraid.maps.base import FittedMap, Rows
+from unbraid._utils.arrays import Floats
+from unbraid.inference.intervals import Estimates
+from unbraid.maps.base import FittedMap
+from unbraid.maps.data import Rows
 from unbraid.maps.diagnostics import MapCheck
 from unbraid.results.result import Result, Sample
 from unbraid.results.settings import Settings
 from unbraid.scoring.dataset import Dataset
-from unbraid.scoring.estimation import estimate
 from unbraid.scoring.fitting import FittedFold
-from unbraid.scoring.tally import Tally
 
 _SAMPLE_ROWS = 2000
 
 
+@dataclass(frozen=True)
+class Findings:
+    """What an explainer's method hands over. Its arrays have an entry for each of `dataset.outputs(groups)`."""
+
+    features: Estimates
+    latents: Estimates
+    mc_se: Floats
+    attribution: sparse.csr_array
+    fitted_map: FittedMap
+    map_rows: int = 0
+    draws: int = 0
+
+
 def assemble_result(
-    dataset: Dataset,
-    tally: Tally,
-    fitted: list[FittedFold],
-    map_rows: int,
-    fitted_map: FittedMap,
-    options: dict[str, Any],
-    notes: list[str],
-    threads: int,
+    dataset: Dataset, fitted: list[FittedFold], findings: Findings, options: dict[str, Any], threads: int
 ) -> Result:
     """`options` are the settings that only the explainer knows."""
-    table, design, groups = dataset.table, dataset.design, fitted_map.group_names
-    kept = dataset.reported if groups is None else np.arange(len(groups))
-    features, latents = estimate(tally, kept, threads)
-    scored = np.flatnonzero(design.times_scored)
-    sample = dataset.rows(scored, _SAMPLE_ROWS)
-    importance = np.zeros(tally.width)
-    importance[kept] = features.values
+    table, design, groups = dataset.table, dataset.design, findings.fitted_map.group_names
+    kept, scored = dataset.outputs(groups), np.flatnonzero(design.times_scored)
+    sample, importance = dataset.rows(scored, _SAMPLE_ROWS), np.zeros(len(groups or table.names))
+    importance[kept] = findings.features.values
     evaluators = {fit.evaluator.name for fit in fitted}
     settings = Settings(
         **options,
         model=fitted[0].model.name,
         rows=len(scored),
-        map_rows=map_rows,
+        map_rows=findings.map_rows,
+        nsamples=findings.draws,
         folds=0 if dataset.folds[0].train is None else len(dataset.folds),
         labelled=dataset.outcome is not None,
         weighted=dataset.weighted,
@@ -49,16 +56,18 @@ def assemble_result(
     )
     return Result(
         feature_names=np.array(groups or table.names, dtype=object)[kept],
-        features=features,
-        latents=latents,
+        features=findings.features,
+        latents=findings.latents,
         rows=scored,
-        mc_se=tally.monte_carlo_errors()[kept],
-        sparse_weights=tally.mean_weights(kept),
+        mc_se=findings.mc_se,
+        sparse_weights=findings.attribution,
         evaluator=evaluators.pop() if len(evaluators) == 1 else "predict",
         settings=settings,
-        notes=(*_model_notes(dataset, fitted), *fitted_map.notes, *notes),
+        notes=(*_model_notes(dataset, fitted), *findings.fitted_map.notes),
         sample=_plot_sample(dataset, sample, groups),
-        diagnose=MapCheck(fitted_map.assignments, sample, importance, threads),
+        map_check=MapCheck.of(findings.fitted_map.assignments, sample, importance, threads),
+        sample_weight=design.weights[scored] if dataset.weighted else None,
+        clusters=None if design.clusters is None else design.clusters[scored],
     )
 
 

@@ -2,15 +2,13 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from unbraid._core import thread_count
-from unbraid._utils.arrays import Floats
-from unbraid._utils.memory import keep_freed_memory
 from unbraid._utils.messages import Message
 from unbraid._utils.progress import tracked
 from unbraid._utils.tasks import run_tasks
@@ -18,16 +16,19 @@ from unbraid._utils.validation import one_of, whole_number
 from unbraid.data.outcomes import read_outcome
 from unbraid.data.table import read_table
 from unbraid.evaluators.predict import BadPrediction
-from unbraid.explainers.assembly import assemble_result
+from unbraid.explainers.assembly import Findings, assemble_result
+from unbraid.explainers.docstrings import with_inherited_options
 from unbraid.losses import resolve_loss
-from unbraid.maps.base import FittedMap, MapData
+from unbraid.maps.base import FittedMap
+from unbraid.maps.data import MapData
 from unbraid.models import adapt
 from unbraid.results.result import Result
 from unbraid.scoring.dataset import Dataset
-from unbraid.scoring.draws import SAMPLING_METHODS, Pool
+from unbraid.scoring.draws import SAMPLING_METHODS, Pool, Sampler
+from unbraid.scoring.estimation import estimates_of
 from unbraid.scoring.fitting import FittedFold, Fitter
 from unbraid.scoring.folds import check_cv, plan_folds
-from unbraid.scoring.loop import Job, Resampling, Sampler, plan_batches, score_batch
+from unbraid.scoring.loop import Job, plan_batches
 from unbraid.scoring.objective import Objective
 from unbraid.scoring.tally import Tally
 
@@ -36,7 +37,7 @@ MAX_DRAWS = 100_000
 
 @dataclass(frozen=True, eq=False)
 class Explainer:
-    """The options that all explainers share.
+    """The base class of all explainers, with the options that they share. Call one on X and y for a `Result`.
 
     Parameters
     ----------
@@ -91,12 +92,18 @@ class Explainer:
     progress: bool | None = None
 
     methods: ClassVar[tuple[str, ...]] = ("cpi", "scpi")
+    unused_options: ClassVar[tuple[str, ...]] = ()
     meaning: ClassVar[str] = Message(
         "A score is the loss that a feature's information saves, shared among the features that carry it. "
         "It is zero only for a feature independent of all that the model uses: a bystander correlated "
         "with a driver scores above zero. To ask whether a feature is needed given the rest, use "
         "{ConditionalExplainer}."
     )
+
+    def __init_subclass__(cls) -> None:
+        parent = next((base.__doc__ for base in cls.__mro__[1:-1] if base.__doc__), None)
+        if cls.__doc__ and parent:
+            cls.__doc__ = with_inherited_options(cls.__doc__, parent, cls.unused_options)
 
     def __post_init__(self) -> None:
         resolve_loss(self.loss)
@@ -135,40 +142,20 @@ class Explainer:
         dataset = Dataset.read(table, sample_weight, clusters, self.adjust, seed, outcome, plan)
         data = dataset.map_data(threads)
         fitter = Fitter(dataset, model, loss, self.evaluator == "auto", self.batch_size)
-        fitted = self._fit_folds(fitter, data)
+        fitted = self._fit_folds(fitter, threads)
         objective = fitter.objective(fitted, threads)
-        fitted_map = self._fit_map(data) if len(data.movable) else FittedMap([])
-        resamplings = self._resamplings(dataset, fitted_map, threads)
-        width = len(fitted_map.group_names or table.names)
-
-        notes = []
-        try:
-            tally = self._score(dataset, objective, fitted, resamplings, width, threads)
-        except BadPrediction:
-            # A linear move can leave a column's domain, as with a logarithm. Bounds would bias every other model.
-            try:
-                tally = self._score(dataset.bounded(), objective, fitted, resamplings, width, threads)
-            except BadPrediction as error:
-                raise error.__cause__ or error from None
-            notes.append(
-                "the model failed on values beyond those observed, so each column was kept within its range."
-            )
+        findings = self._score(fitter, fitted, objective, data)
         options = {
             "explainer": type(self).__name__,
             "loss": objective.loss.name,
             "method": self.method,
-            "nsamples": self._draws,
             "sampling_method": self.sampling_method,
             "meaning": self.meaning,
         }
-        return assemble_result(dataset, tally, fitted, len(data.rows), fitted_map, options, notes, threads)
+        return assemble_result(dataset, fitted, findings, options, threads)
 
     def _fit_map(self, data: MapData) -> FittedMap:
-        raise NotImplementedError
-
-    @property
-    def _draws(self) -> int:
-        return int(self.nsamples or (8 if self.method == "cpi" else 32))
+        raise NotImplementedError("Explainer is a base class; use OTExplainer or another of its subclasses")
 
     def _seed(self) -> int:
         state = self.random_state
@@ -178,41 +165,44 @@ class Explainer:
             return int(copy.deepcopy(state).randint((1 << 31) - 1))
         return whole_number("random_state", state, 0)
 
-    def _fit_folds(self, fitter: Fitter, data: MapData) -> list[FittedFold]:
+    def _fit_folds(self, fitter: Fitter, threads: int) -> list[FittedFold]:
         folds = fitter.dataset.folds
-        fits = run_tasks(Fitter.fit_fold, fitter, range(len(folds)), data.threads)
+        fits = run_tasks(Fitter.fit_fold, fitter, range(len(folds)), threads)
         return list(tracked(fits, len(folds), "Fitting", False if folds[0].train is None else self.progress))
 
-    def _resamplings(self, dataset: Dataset, fitted_map: FittedMap, threads: int) -> list[Resampling]:
-        permutes = self.sampling_method in ("permutation", "condperm")
-        explained = dataset.rows(np.flatnonzero(dataset.design.times_scored)) if permutes else None
-        resamplings = []
-        for assignment in fitted_map.assignments:
-            pool = Pool(assignment.part, self.sampling_method, explained, dataset.seed, threads)
-            first, second = (
-                Sampler.build(assignment.part, pool, self._draws, len(dataset.table), dataset.seed, purpose)
-                for purpose in ("draws", "redraws")
-            )
-            resamplings.append(Resampling(assignment, first, second))
-        return resamplings
-
     def _score(
-        self,
-        dataset: Dataset,
-        objective: Objective,
-        fitted: list[FittedFold],
-        resamplings: list[Resampling],
-        width: int,
-        threads: int,
-    ) -> Tally:
-        keep_freed_memory()
-        shares: Floats = dataset.design.weights / np.maximum(dataset.design.times_scored, 1)
-        evaluators = [fit.evaluator for fit in fitted]
-        job = Job(dataset.table, objective, self.method != "cpi", shares, evaluators, resamplings)
+        self, fitter: Fitter, fitted: list[FittedFold], objective: Objective, data: MapData
+    ) -> Findings:
+        """Fits the map, and redraws each of its latents."""
+        dataset, design, threads = fitter.dataset, fitter.dataset.design, data.threads
+        fitted_map = self._fit_map(data) if len(data.movable) else FittedMap([])
+        draws = int(self.nsamples or (8 if self.method == "cpi" else 32))
+        permutes = self.sampling_method in ("permutation", "condperm")
+        explained = dataset.rows(np.flatnonzero(design.times_scored)) if permutes else None
+        samplers = [
+            Sampler.build(each, Pool(each.part, self.sampling_method, explained, data.seed, threads), draws)
+            for each in fitted_map.assignments
+        ]
+        weights, evaluators = (
+            design.weights / np.maximum(design.times_scored, 1),
+            [fit.evaluator for fit in fitted],
+        )
+        job = Job(dataset.table, objective, self.method == "scpi", weights, evaluators, samplers)
         batches = list(plan_batches(job, [fold.test for fold in dataset.folds], fitted[0].probe.shape[1]))
-        tally, scored = Tally(job, dataset.design, width), run_tasks(score_batch, job, batches, threads)
-        for scores, batch in zip(
-            tracked(scored, len(batches), "Scoring", self.progress), batches, strict=True
-        ):
-            tally.add(batch, scores)
-        return tally
+        width, kept = len(fitted_map.group_names or data.names), dataset.outputs(fitted_map.group_names)
+        try:
+            tally = Tally(job, batches, design, width, self.progress, threads)
+        except BadPrediction:
+            # A linear move can leave a column's domain, as with a logarithm. Bounds would bias every other model.
+            try:
+                tally = Tally(
+                    replace(job, table=job.table.bounded()), batches, design, width, self.progress, threads
+                )
+            except BadPrediction as error:
+                raise error.__cause__ or error from None
+            fitted_map.notes.append(
+                "the model failed on values beyond those observed, so each column was kept within its range."
+            )
+        features, latents = estimates_of(tally, kept, threads)
+        mc_se, attribution = tally.monte_carlo_errors()[kept], tally.mean_attribution(kept)
+        return Findings(features, latents, mc_se, attribution, fitted_map, len(data.rows), draws)

@@ -6,12 +6,15 @@ from typing import ClassVar
 from unbraid._utils.arrays import Indices
 from unbraid._utils.messages import Message
 from unbraid.explainers.grouped import GroupedExplainer
-from unbraid.maps.base import Assignment, FittedMap, MapData
+from unbraid.maps.base import Assignment, FittedMap
+from unbraid.maps.data import MapData
 from unbraid.maps.samplers import ConditionalPart, GroupPart, MarginalPart
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class _Resampler(GroupedExplainer):
+    """Redraws the features themselves."""
+
     sampler: ClassVar[type[GroupPart]]
 
     def _fit_map(self, data: MapData) -> FittedMap:
@@ -30,8 +33,7 @@ class _Resampler(GroupedExplainer):
 class ConditionalExplainer(_Resampler):
     """Is a feature needed, given the rest? Redraws it from its distribution given the other features.
 
-    It takes the options of `unbraid.explainers.grouped.GroupedExplainer`. The sampler is linear in the other
-    columns, so dependence beyond that is not conditioned on.
+    The sampler is linear in the other columns, so dependence beyond that is not conditioned on.
 
     Examples
     --------
@@ -52,8 +54,8 @@ class ConditionalExplainer(_Resampler):
 class PermutationExplainer(_Resampler):
     """How much does the model lean on a feature? Redraws it without regard to the other features.
 
-    It takes the options of `unbraid.explainers.grouped.GroupedExplainer`. Under CPI a score is half of the
-    classical permutation importance, which puts it on the scale of the other explainers.
+    Under CPI a score is half of the classical permutation importance, which puts it on the scale of the other
+    explainers.
     """
 
     sampler = MarginalPart

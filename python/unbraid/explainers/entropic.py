@@ -7,8 +7,9 @@ import numpy as np
 from unbraid._utils.validation import number_between
 from unbraid.explainers.gaussian import OTExplainer
 from unbraid.maps.backbone import Backbone
-from unbraid.maps.base import FittedMap, MapData
+from unbraid.maps.base import FittedMap
 from unbraid.maps.coupling import CouplingPart, fits_a_coupling
+from unbraid.maps.data import MapData
 from unbraid.maps.learned import MEMBERS, curved_blocks, random_folds, with_members
 
 
@@ -16,7 +17,7 @@ from unbraid.maps.learned import MEMBERS, curved_blocks, random_folds, with_memb
 class EOTExplainer(OTExplainer):
     """Disentangled importance, with a Sinkhorn coupling in each small block that whitening leaves dependent.
 
-    It takes the options of `OTExplainer`, whose map serves the other columns, and one more.
+    The other columns get `OTExplainer`'s map.
 
     Parameters
     ----------

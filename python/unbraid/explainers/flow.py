@@ -13,7 +13,8 @@ from unbraid._utils.validation import one_of, positions_of
 from unbraid.data.table import read_table
 from unbraid.explainers.gaussian import OTExplainer
 from unbraid.maps.backbone import Backbone
-from unbraid.maps.base import FittedMap, MapData
+from unbraid.maps.base import FittedMap
+from unbraid.maps.data import MapData
 from unbraid.maps.flow.fitted import FlowMap
 from unbraid.maps.learned import MIN_UNITS, curved_blocks
 from unbraid.scoring.dataset import Dataset
@@ -25,7 +26,7 @@ _WIDEST_FOUND_BLOCK = 128
 class FlowExplainer(OTExplainer):
     """Disentangled importance, with a flow learned for each block that whitening leaves dependent.
 
-    It needs torch, and takes the options of `OTExplainer`, whose map serves the other columns, and these.
+    It needs torch. The other columns get `OTExplainer`'s map.
 
     Parameters
     ----------

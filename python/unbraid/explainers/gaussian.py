@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from unbraid._utils.validation import one_of
 from unbraid.explainers.base import Explainer
 from unbraid.maps.backbone import STRUCTURES, Backbone
-from unbraid.maps.base import FittedMap, MapData
+from unbraid.maps.base import FittedMap
+from unbraid.maps.data import MapData
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class OTExplainer(Explainer):
     """Disentangled importance, with latents from whitening by the symmetric root of the correlation matrix.
-
-    It takes the options of `unbraid.explainers.base.Explainer`, and one more.
 
     Parameters
     ----------

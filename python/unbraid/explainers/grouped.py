@@ -12,7 +12,7 @@ from unbraid.explainers.base import Explainer
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class GroupedExplainer(Explainer):
-    """Takes the options of `Explainer`, and one more.
+    """Scores features, or groups of them, directly.
 
     Parameters
     ----------

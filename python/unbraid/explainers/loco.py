@@ -5,51 +5,22 @@ from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
+from scipy import sparse
 
 from unbraid._utils.arrays import Floats, Indices, generator, runs
 from unbraid._utils.messages import Message
 from unbraid._utils.progress import tracked
 from unbraid._utils.tasks import spread_tasks
-from unbraid.data.rules import ColumnRules
-from unbraid.data.table import Table
-from unbraid.evaluators import Evaluator, predict_cells
+from unbraid.evaluators import predict_cells
+from unbraid.explainers.assembly import Findings
 from unbraid.explainers.grouped import GroupedExplainer
-from unbraid.maps.base import Assignment, FittedMap, MapData, Rows
-from unbraid.maps.perturbation import Perturbation
-from unbraid.maps.samplers import GroupPart
+from unbraid.inference.variance import MapErrors, estimate
+from unbraid.maps.base import FittedMap
+from unbraid.maps.data import MapData
+from unbraid.scoring.estimation import scored_rows
 from unbraid.scoring.fitting import FittedFold, Fitter
-
-
-class _LeftOut(GroupPart):
-    """Moves nothing: its lanes differ in the model that predicts them."""
-
-    resamples = False
-
-    def encode(self, rows: Rows, threads: int) -> Floats:
-        return np.zeros((len(rows), len(self.columns)))
-
-    def perturb(
-        self, rows: Rows, rules: ColumnRules, latents: Floats, steps: Floats, threads: int
-    ) -> tuple[Perturbation, Floats]:
-        return replace(Perturbation.still(rows.cells, rules), row_ids=rows.row_ids), np.ones(
-            (1, len(self.groups))
-        )
-
-
-@dataclass(frozen=True)
-class _Refits:
-    """The full model, with the reduced models' predictions for a fold as its lanes."""
-
-    full: Evaluator
-    test: Indices
-    reduced: Floats  # rows x outputs x groups
-    name: str = "predict"
-
-    def __call__(self, table: Table, moves: Perturbation, threads: int) -> tuple[Floats, Floats]:
-        own, moved = self.full(table, moves, threads)
-        return own, moved if moves.row_ids is None else self.reduced[
-            np.searchsorted(self.test, moves.row_ids), ..., None
-        ]
+from unbraid.scoring.loop import check_finite
+from unbraid.scoring.objective import Objective
 
 
 def _predict_without(fitter: Fitter, task: tuple[int, Indices], threads: int) -> Floats:
@@ -71,8 +42,6 @@ def _predict_without(fitter: Fitter, task: tuple[int, Indices], threads: int) ->
 class LOCOExplainer(GroupedExplainer):
     """Is a feature needed, given the rest? Refits the model without it in each fold, in parallel.
 
-    It takes the options of `unbraid.explainers.grouped.GroupedExplainer`, except those that concern draws.
-
     Examples
     --------
     >>> from sklearn.linear_model import LinearRegression
@@ -83,8 +52,8 @@ class LOCOExplainer(GroupedExplainer):
     """
 
     method: str = "loco"
-    nsamples: int | None = 1
     methods: ClassVar[tuple[str, ...]] = ("loco",)
+    unused_options: ClassVar[tuple[str, ...]] = ("data", "method", "nsamples", "sampling_method")
     meaning: ClassVar[str] = Message(
         "A score is the loss that returns when the model is refitted without a feature. It is zero for a "
         "feature that the others can replace, so two near-copies of a driver both score about zero. To "
@@ -93,34 +62,45 @@ class LOCOExplainer(GroupedExplainer):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.nsamples != 1 or self.sampling_method != "resample" or self.data is not None:
+        if self.nsamples is not None or self.sampling_method != "resample" or self.data is not None:
             raise ValueError(
                 Message("{LOCOExplainer} draws nothing, so it takes no nsamples, sampling_method or {data}")
             )
 
-    def _fit_folds(self, fitter: Fitter, data: MapData) -> list[FittedFold]:
-        folds = fitter.dataset.folds
-        if folds[0].train is None:
+    def _fit_folds(self, fitter: Fitter, threads: int) -> list[FittedFold]:
+        if fitter.dataset.folds[0].train is None:
             raise ValueError(
                 Message(
                     "{LOCOExplainer} refits the model, so it needs y and {an estimator}, and cannot use cv='prefit'"
                 )
             )
         # Each row is predicted once, which costs less than reading the model.
-        fitted = super()._fit_folds(replace(fitter, native=False), data)
-        if not (targets := self._targets(data.names, data.movable)[0]):
-            return fitted
-        tasks = list(itertools.product(range(len(folds)), targets.values()))
+        return super()._fit_folds(replace(fitter, native=False), threads)
+
+    def _score(
+        self, fitter: Fitter, fitted: list[FittedFold], objective: Objective, data: MapData
+    ) -> Findings:
+        dataset, design = fitter.dataset, fitter.dataset.design
+        targets, names = self._targets(data.names, data.movable)
+        tasks = list(itertools.product(range(len(fitted)), targets.values()))
         workers = data.threads if fitter.model.portable else 1
         alone = replace(fitter, model=fitter.model.on_one_thread())
         refits = spread_tasks(_predict_without, alone, tasks, workers, min(fit.seconds for fit in fitted))
         predictions = list(tracked(refits, len(tasks), "Refitting", self.progress))
-        return [
-            replace(fit, evaluator=_Refits(fit.evaluator, fold.test, np.stack(predictions[own], axis=2)))
-            for fold, fit, own in zip(folds, fitted, runs(len(tasks), len(targets)), strict=True)
-        ]
 
-    def _fit_map(self, data: MapData) -> FittedMap:
-        targets, names = self._targets(data.names, data.movable)
-        donor = data.subset(np.arange(1))  # nothing is drawn, so one row is pool enough
-        return FittedMap([Assignment(_LeftOut(targets, donor))] if targets else [], group_names=names)
+        outputs = np.array(list(targets), np.intp)
+        row_scores = np.zeros((len(dataset.table), len(names or data.names)))
+        for fold, fit, own in zip(dataset.folds, fitted, runs(len(tasks), len(targets)), strict=False):
+            full = predict_cells(fit.model.predict, dataset.table, dataset.table.cells(fold.test))
+            points = objective.checked(np.stack([full, *predictions[own]], axis=2))
+            losses = objective.evaluate(fold.test, points[..., 0], points, data.threads)[0]
+            rises = (losses[:, 1:] - losses[:, :1]) / design.times_scored[fold.test, None]
+            row_scores[np.ix_(fold.test, outputs)] += rises
+        check_finite(row_scores, objective)
+
+        kept = dataset.outputs(names)
+        scores = scored_rows(row_scores, design, kept)
+        total = np.maximum(scores.mean, 0).sum()
+        found = estimate(scores, MapErrors.none(len(kept)), total, design.cross_fitted, data.threads)
+        own_score = sparse.csr_array(sparse.diags(np.isin(kept, outputs).astype(np.float64)))
+        return Findings(found, found, np.zeros(len(kept)), own_score, FittedMap([], group_names=names))

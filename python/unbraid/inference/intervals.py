@@ -1,6 +1,7 @@
 """Intervals and tests, as pure functions of estimates and their error rows."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +11,7 @@ from scipy import sparse, special
 from unbraid._utils.arrays import Floats, Indices, runs, starts_of
 from unbraid._utils.messages import Message
 from unbraid._utils.validation import number_between, one_of
-from unbraid.inference.variance import standard_errors
+from unbraid.inference.covariance import standard_errors
 
 ALTERNATIVES = ("greater", "less", "two-sided")
 _BOOTSTRAP_DRAWS = 4000
@@ -21,6 +22,7 @@ class Estimates:
     row_scores: Floats
     values: Floats
     errors: Floats  # error rows: errors' errors is the covariance of the values
+    terms: Mapping[str, Floats] = field(default_factory=dict)  # their squares add up to the squared `se`
 
     def __post_init__(self) -> None:
         for array in (self.row_scores, self.values, self.errors):

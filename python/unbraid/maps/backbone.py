@@ -3,7 +3,8 @@
 import numpy as np
 
 from unbraid._utils.arrays import Floats, Indices
-from unbraid.maps.base import Assignment, MapData
+from unbraid.maps.base import Assignment
+from unbraid.maps.data import MapData
 from unbraid.maps.dependence import connected_blocks, dependent_pairs
 from unbraid.maps.factors import FactorPart, count_factors
 from unbraid.maps.gaussian import GaussianPart

@@ -9,9 +9,9 @@ from scipy.spatial import distance
 from unbraid._core import core
 from unbraid._utils.arrays import Floats, Indices, generator, spaced
 from unbraid.data.rules import ColumnRules, Kind
-from unbraid.maps.base import MapData, Part, Rows
+from unbraid.maps.data import MapData, Rows
 from unbraid.maps.layout import Layout
-from unbraid.maps.learned import Sensitivities
+from unbraid.maps.learned import JacobianEntries, LearnedPart
 from unbraid.maps.perturbation import Form, Perturbation, shifted
 from unbraid.maps.standardise import Projection, Standardiser, moments, scaled
 from unbraid.transport import PointCloud, sinkhorn
@@ -73,7 +73,7 @@ class Coupling:
         return drawn.reshape(latents.shape[:-1])
 
 
-class CouplingPart(Part):
+class CouplingPart(LearnedPart):
     """Encodes and decodes by drawing from the couplings, so a decoded block is always an observed one."""
 
     def __init__(
@@ -81,7 +81,7 @@ class CouplingPart(Part):
     ) -> None:
         self.data, self.layout = data, Layout(blocks, data.rules)
         layout = self.layout
-        self.standardise, self.pairs = Standardiser(layout, data, covariates), Sensitivities(layout)
+        self.standardise, self.pairs = Standardiser(layout, data, covariates), JacobianEntries(layout)
         donors = data.rows[np.sort(generator(data.seed, "donors").permutation(len(data.rows))[:_MAX_DONORS])]
         self.standard = self.standardise(donors)
         self._fit_cost(donors.weights)
@@ -126,9 +126,6 @@ class CouplingPart(Part):
             self.standard[c.decode(latents[:, c.span], uniforms, threads), c.span] for c, uniforms in pairs
         ]
         return np.hstack(blocks) * self.standardise.scale
-
-    def numbers_per_draw(self) -> int:
-        return len(self.pairs.latent)
 
     def perturb(
         self, rows: Rows, rules: ColumnRules, latents: Floats, steps: Floats, threads: int

@@ -9,7 +9,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse.csgraph import connected_components
 
 from unbraid._utils.arrays import Floats, Indices, runs, spaced
-from unbraid.maps.base import MapData
+from unbraid.maps.data import MapData
 from unbraid.maps.layout import Layout
 
 _LEVEL = 0.05

@@ -7,8 +7,9 @@ from scipy import special
 from scipy.spatial import distance
 
 from unbraid._core import core
-from unbraid._utils.arrays import Floats, Indices, generator
-from unbraid.maps.base import Assignment, Part, Rows
+from unbraid._utils.arrays import Floats, generator
+from unbraid.maps.base import Assignment, Part, Transport
+from unbraid.maps.data import Rows
 from unbraid.maps.layout import Layout
 from unbraid.maps.perturbation import shifted
 from unbraid.maps.quality import DCOR_CUTS, MMD_CUTS, Diagnostics
@@ -18,83 +19,85 @@ _MAX_COORDINATES = 160
 _MMD_ROWS = 1000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MapCheck:
-    """What is needed to diagnose a map later, without the table or the model."""
+    """A bounded sample of what a map did, from which `diagnostics` can be computed later. Plain data.
 
-    assignments: list[Assignment]
-    rows: Rows
-    importance: Floats  # of each column of the table
+    Each list has an entry for each checked feature, with a column for each of its coordinates.
+    """
+
+    names: tuple[str, ...]
+    latents: list[Floats]
+    real: list[Floats]  # standardised
+    decoded: list[Floats]  # the same rows, rebuilt with each latent taken from a different row
+    size: float  # the rows that set the level of chance dependence
     threads: int
 
-    def __call__(self) -> Diagnostics | None:
-        if not any(assignment.part.per_column for assignment in self.assignments):
+    @classmethod
+    def of(
+        cls, assignments: list[Assignment], rows: Rows, importance: Floats, threads: int
+    ) -> "MapCheck | None":
+        """`importance` is that of each column of the table. The most important ones are checked."""
+        if not any(isinstance(each.part, Transport) for each in assignments):
             return None
-        data = self.assignments[0].part.data
-        latents, decoded = self._latents_and_decoded()
-        columns = np.array(sorted(latents, key=lambda column: -self.importance[column]))
-        widths = np.array([latents[column].shape[1] for column in columns])
-        columns = np.sort(
-            columns[: max(2, np.searchsorted(np.cumsum(widths), _MAX_COORDINATES, side="right"))]
+        data, stride = assignments[0].part.data, -(-len(rows) // _MMD_ROWS)
+        latents, decoded = _latents_and_decoded(assignments, rows, stride, threads)
+        columns = np.array(sorted(latents, key=lambda column: -importance[column]))
+        count = np.searchsorted(np.cumsum(data.rules.widths[columns]), _MAX_COORDINATES, side="right")
+        layout = Layout([np.sort(columns[: max(2, count)])], data.rules)
+        real, made = layout.coordinates(rows.cells[::stride]), layout.coordinates(decoded)
+        scale = moments(real, np.ones(len(real)))
+        # A map fitted on other rows adds its own chance dependence.
+        apart = assignments[0].held_out is None and not np.isin(rows.row_ids, data.rows.row_ids).all()
+        return cls(
+            tuple(data.names[column] for column in layout.columns),
+            [latents[column] for column in layout.columns],
+            layout.split(np.nan_to_num(scaled(real, *scale))),
+            layout.split(np.nan_to_num(scaled(made, *scale))),
+            1 / (1 / len(rows) + apart / len(data.rows)),
+            threads,
         )
-        squared = _pair_dependence([latents[column] for column in columns], self.threads)
-        dcor, names = np.sqrt(np.maximum(squared, 0)), tuple(data.names[column] for column in columns)
 
-        pairs = np.triu_indices(len(columns), 1)
-        median, worst, label_from, worst_pair, subsets = 0.0, 0.0, 0.0, None, [columns]
+    def diagnostics(self) -> Diagnostics:
+        squared = _pair_dependence(self.latents, self.threads)
+        dcor, pairs = np.sqrt(np.maximum(squared, 0)), np.triu_indices(len(self.names), 1)
+        median, worst, label_from, worst_pair = 0.0, 0.0, 0.0, None
+        mmd = discrepancy(np.hstack(self.real), np.hstack(self.decoded))
         if len(pairs[0]):
             first, second = (side[squared[pairs].argmax()] for side in pairs)
-            median = np.median(dcor[pairs])
-            worst = dcor[first, second]
-            worst_pair = (names[first], names[second])
+            median, worst = float(np.median(dcor[pairs])), float(dcor[first, second])
+            worst_pair = self.names[first], self.names[second]
             # Under independence, n times the squared statistic lies below a centred chi-square.
-            by_chance = self._size() * worst**2 + 1 < special.chdtri(1, 0.05 / len(pairs[0]))
+            by_chance = self.size * worst**2 + 1 < special.chdtri(1, 0.05 / len(pairs[0]))
             label_from = median if by_chance else worst
-            subsets.append(columns[[first, second]])
-        mmd = max(self._mmd(decoded, subset) for subset in subsets)
+            real, made = (np.hstack([each[first], each[second]]) for each in (self.real, self.decoded))
+            mmd = max(mmd, discrepancy(real, made))
         labels = DCOR_CUTS.label(label_from), MMD_CUTS.label(mmd)
-        return Diagnostics(float(median), float(worst), worst_pair, mmd, *labels, names, dcor)
+        return Diagnostics(median, worst, worst_pair, mmd, *labels, self.names, dcor)
 
-    def _size(self) -> float:
-        """The rows that set the level of chance dependence. A map fitted on other rows adds its own."""
-        first = self.assignments[0]
-        fitted_on = first.part.data.rows.row_ids
-        apart = first.serves is None and not np.isin(self.rows.row_ids, fitted_on).all()
-        return 1 / (1 / len(self.rows) + apart / len(fitted_on))
 
-    def _latents_and_decoded(self) -> tuple[dict[int, Floats], Floats]:
-        """Each column's latent, and the rows rebuilt with each latent taken from a different row."""
-        latents: dict[int, Floats] = {}
-        decoded = self.rows.cells.copy()
-        for position, assignment in enumerate(self.assignments):
-            part, layout = assignment.part, assignment.part.layout
-            served = np.arange(len(self.rows))
-            if assignment.serves is not None:
-                served = served[assignment.serves[self.rows.row_ids]]
-            if not len(served):
-                continue
-            rows = self.rows[served]
-            own = part.encode(rows, self.threads)
-            change = part.decode(rows, _shuffled(part, own, position), self.threads) - part.decode(
-                rows, own, self.threads
+def _latents_and_decoded(
+    assignments: list[Assignment], rows: Rows, stride: int, threads: int
+) -> tuple[dict[int, Floats], Floats]:
+    """Each column's latent, and one row in `stride` rebuilt with each latent taken from a different row."""
+    latents: dict[int, Floats] = {}
+    decoded = rows.cells[::stride].copy()
+    for position, assignment in enumerate(assignments):
+        part, held_out = assignment.part, assignment.held_out
+        used = np.arange(len(rows)) if held_out is None else np.flatnonzero(held_out[rows.row_ids])
+        if not (isinstance(part, Transport) and len(used)):
+            continue
+        layout, own, kept = part.layout, part.encode(rows[used], threads), used % stride == 0
+        if kept.any():
+            some, places = rows[used[kept]], used[kept] // stride
+            change = part.decode(some, _shuffled(part, own, position)[kept], threads)
+            change -= part.decode(some, own[kept], threads)
+            decoded[places] = shifted(
+                decoded[places], layout.rules, np.sort(layout.columns), change[:, layout.table_order]
             )
-            decoded[served] = shifted(
-                decoded[served], layout.rules, np.sort(layout.columns), change[:, layout.table_order]
-            )
-            if part.per_column:
-                for column, values in zip(
-                    layout.columns, np.split(own, layout.latent_starts[1:-1], axis=1), strict=True
-                ):
-                    latents.setdefault(column, np.zeros((len(self.rows), values.shape[1])))[served] = values
-        return latents, decoded
-
-    def _mmd(self, decoded: Floats, columns: Indices) -> float:
-        layout = Layout([columns], self.assignments[0].part.data.rules)
-        real, made = (
-            layout.coordinates(cells[:: -(-len(cells) // _MMD_ROWS)]) for cells in (self.rows.cells, decoded)
-        )
-        scale = moments(real, np.ones(len(real)))
-        return discrepancy(*(np.nan_to_num(scaled(values, *scale)) for values in (real, made)))
+        for column, values in zip(layout.columns, layout.split(own), strict=True) if part.per_column else ():
+            latents.setdefault(column, np.zeros((len(rows), values.shape[1])))[used] = values
+    return latents, decoded
 
 
 def _shuffled(part: Part, latents: Floats, position: int) -> Floats:

@@ -2,9 +2,13 @@
 
 import numpy as np
 
-from unbraid._utils.arrays import Floats
+from unbraid._utils.arrays import Floats, Indices
 from unbraid.data.rules import ColumnRules
-from unbraid.maps.base import MapData, Part, Rows
+from unbraid.inference import terms
+from unbraid.maps.attribution import Attribution
+from unbraid.maps.base import Transport
+from unbraid.maps.data import MapData, Rows
+from unbraid.maps.error import Influence, MapError, Sensitivity
 from unbraid.maps.perturbation import Form, Perturbation, Reach
 from unbraid.maps.standardise import Projection
 
@@ -18,21 +22,22 @@ def count_factors(variances: Floats, rows: int, width: int, widest_block: int) -
     return int(np.flatnonzero(large & (leading[:-1] > 1.5 * leading[1:])).max(initial=-1)) + 1
 
 
-class FactorPart(Part):
+class FactorPart(Transport):
     """A factor's importance goes to the columns, and to their latents, in proportion to their squared loadings."""
 
-    per_column = False
+    form = Form.LINES
 
     def __init__(self, factors: Projection, data: MapData) -> None:
         self.factors, self.layout, self.data = factors, factors.layout, data
         self.loadings = factors.matrix * factors.variances  # coordinates x factors
-        self.weights = self.layout.by_latent(self.loadings.T**2).T / factors.variances
+        self.shares = self.layout.by_latent(self.loadings.T**2).T / factors.variances
         count = np.zeros(len(data.names), np.intp)
         count[self.layout.columns] = len(factors.variances)
         self._reach = Reach(np.zeros_like(count), count, len(factors.variances))
+        self.attribution = Attribution(self.layout.columns, self._reach, per_output=False)
 
     @property
-    def latent_starts(self) -> np.ndarray:
+    def latent_starts(self) -> Indices:
         return np.arange(self.reach.latents + 1)
 
     @property
@@ -53,18 +58,14 @@ class FactorPart(Part):
         moves = Perturbation(
             Form.LINES, rows.cells, rules, self.reach, draws, steps, starts, directions.ravel()
         )
-        return moves, self.weights.reshape(1, -1)
+        return moves, self.shares.reshape(1, -1)
 
-    def influence(self, sums: dict[str, Floats], threads: int) -> tuple[Floats, Floats]:
-        """Through the loadings, each of which is a regression coefficient on its factor."""
+    def error(self, importance: Floats, sensitivity: Sensitivity, total: float, threads: int) -> MapError:
+        """A row acts through the loadings, each of which is a regression coefficient on its factor."""
         scores = self.factors(self.data.rows)
         residuals = self.factors.standard(self.data.rows) - scores @ self.loadings.T
-        residuals *= 2 * (scores * sums["importance"] / self.factors.variances) @ self.loadings.T
-        return np.zeros_like(scores), self.layout.by_latent(residuals)
-
-    def leaks(self, importance: Floats, total: float) -> tuple[Floats, Floats]:
-        """A factor's root importance is a regression coefficient too, with a variance of up to total / m."""
-        noise = total / self.data.size
-        return self.weights @ (noise + 2 * np.sqrt(noise * np.maximum(importance, 0))), np.zeros(
-            len(self.outputs)
+        residuals *= 2 * (scores * importance / self.factors.variances) @ self.loadings.T
+        influence = Influence(np.zeros_like(scores), self.layout.by_latent(residuals))
+        return MapError.unshared(
+            influence, self.shares @ terms.factor_leak(importance, total, self.data.size)
         )

@@ -8,7 +8,9 @@ from unbraid._core import core
 from unbraid._utils.arrays import Floats, Indices
 from unbraid._utils.roots import symmetric_roots
 from unbraid.data.rules import ColumnRules
-from unbraid.maps.base import MapData, Part, Rows, Slopes
+from unbraid.maps.base import Transport
+from unbraid.maps.data import MapData, Rows
+from unbraid.maps.error import Influence, MapError, Sensitivity, Slopes
 from unbraid.maps.layout import Layout
 from unbraid.maps.perturbation import Form, Perturbation
 from unbraid.maps.standardise import Projection, Standardiser
@@ -22,7 +24,9 @@ class Moments(NamedTuple):
     correlation: Floats  # a block matrix
 
 
-class GaussianPart(Part):
+class GaussianPart(Transport):
+    form = Form.LINES
+
     def __init__(
         self,
         blocks: list[Indices],
@@ -50,7 +54,7 @@ class GaussianPart(Part):
         # A latent's squared Jacobians add up to its number of varying coordinates; its weights add up to 1.
         self.sizes = np.maximum(layout.by_latent((self.standardise.scale > 0).astype(np.float64)), 1)
         latent = layout.latent_of[layout.entry_columns]
-        self.weights = np.bincount(
+        self.shares = np.bincount(
             layout.pair_of(layout.entry_rows, latent), self.root**2 / self.sizes[latent]
         )[None]
 
@@ -73,33 +77,31 @@ class GaussianPart(Part):
         moves = Perturbation(
             Form.LINES, rows.cells, rules, self.reach, draws, steps, self.latent_starts, self.directions
         )
-        return moves, self.weights
+        return moves, self.shares
 
-    def sensitivities(self, rows: Rows, latents: Floats, slopes: Slopes, threads: int) -> dict[str, Floats]:
-        sums = {
-            "direction": self.layout.products(slopes.gains, slopes.levers, threads),
-            "origin": self.layout.products(slopes.tilts, latents, threads),
-        }
-        if self.standardise.covariates:
-            sums["covariates"] = self.standardise.covariates_of(rows).T @ slopes.tilts
-        return sums
+    def sensitivity(self, rows: Rows, latents: Floats, slopes: Slopes, threads: int) -> Sensitivity:
+        return Sensitivity(
+            direction=self.layout.products(slopes.prediction_slope, slopes.step_gradient, threads),
+            origin=self.layout.products(slopes.score_slope, latents, threads),
+            covariates=self.standardise.covariates_of(rows).T @ slopes.score_slope,
+        )
 
-    def influence(self, sums: dict[str, Floats], threads: int) -> tuple[Floats, Floats]:
+    def error(self, importance: Floats, sensitivity: Sensitivity, total: float, threads: int) -> MapError:
         layout, rows = self.layout, self.data.rows
         # Within a latent, the changes to the direction, the origin and the pool cancel.
         across = layout.latent_of[layout.entry_rows] != layout.latent_of[layout.entry_columns]
-        on_latents, on_weights = core.gaussian_influence(
+        on_latents, on_attribution = core.gaussian_influence(
             layout.block_starts,
-            self.spectrum,
-            self.basis,
-            self.standard,
-            sums["direction"] * across,
-            sums["origin"] * across,
-            (sums["importance"] / self.sizes)[layout.latent_of],
-            threads,
+            spectrum=self.spectrum,
+            basis=self.basis,
+            rows=self.standard,
+            direction=sensitivity.direction * across,
+            origin=sensitivity.origin * across,
+            importance=(importance / self.sizes)[layout.latent_of],
+            threads=threads,
         )
-        if "covariates" in sums:
-            on_latents += self.encode(rows, threads) * (
-                self.standardise.covariates_of(rows) @ sums["covariates"]
-            )
-        return layout.by_latent(on_latents), layout.by_latent(on_weights)
+        if self.standardise.covariates:
+            shifts = self.standardise.covariates_of(rows) @ sensitivity.covariates
+            on_latents += self.encode(rows, threads) * shifts
+        influence = Influence(layout.by_latent(on_latents), layout.by_latent(on_attribution))
+        return MapError.of_blocks(influence, importance, layout, self.data)

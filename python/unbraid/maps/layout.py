@@ -59,6 +59,10 @@ class Layout:
             return values
         return np.add.reduceat(values, self.latent_starts[:-1], axis=-1)
 
+    def split(self, values: Floats) -> list[Floats]:
+        """Rows x coordinates, cut into each latent's."""
+        return np.split(values, self.latent_starts[1:-1], axis=1)
+
     def multiply(self, rows: Floats, matrix: Floats, threads: int) -> Floats:
         return core.block_multiply(self.block_starts, rows, matrix, threads)
 

@@ -7,15 +7,27 @@ from scipy import sparse
 
 from unbraid._utils.arrays import Floats, Indices, generator, ranges
 from unbraid.maps.backbone import Backbone
-from unbraid.maps.base import Assignment, FittedMap, MapData, Part
+from unbraid.maps.base import Assignment, FittedMap, Transport
+from unbraid.maps.data import MapData
 from unbraid.maps.dependence import connected_blocks, dependent_pairs
+from unbraid.maps.error import MapError, NoInfluence, Sensitivity
 from unbraid.maps.gaussian import GaussianPart
 from unbraid.maps.layout import Layout
+from unbraid.maps.perturbation import Form
 
-MEMBERS = 3  # each is fitted without one fold of the rows, and serves that fold
+MEMBERS = 3  # each is fitted without one fold of the rows, and is used for that fold
 MIN_UNITS = 30
 _MAX_COORDINATES = 400
 _BEYOND_CHANCE = 1.4  # times the critical value
+
+
+class LearnedPart(Transport):
+    """One of the `MEMBERS`. Their disagreement measures their error."""
+
+    form = Form.SHIFTS
+
+    def error(self, importance: Floats, sensitivity: Sensitivity, total: float, threads: int) -> MapError:
+        return MapError.of_blocks(NoInfluence.JACKKNIFE, importance, self.layout, self.data)
 
 
 def curved_blocks(backbone: Backbone, fits: Callable[[Indices], bool], kind: str) -> list[Indices]:
@@ -79,23 +91,23 @@ def random_folds(data: MapData) -> Indices:
     return (generator(data.seed, "members").permutation(data.units.max() + 1) % MEMBERS)[data.units]
 
 
-def with_members(backbone: Backbone, members: Sequence[Part], folds: Indices) -> FittedMap:
+def with_members(backbone: Backbone, members: Sequence[LearnedPart], folds: Indices) -> FittedMap:
     """The whole map: `members` for their columns, and the backbone for the rest."""
     data = backbone.data
     assignments = backbone.assignments(
         np.setdiff1d(data.movable, members[0].layout.columns if members else [])
     )
-    serving = np.arange(data.explained_rows) % MEMBERS
+    left_out_by = np.arange(data.explained_rows) % MEMBERS
     explained = data.rows.row_ids < data.explained_rows
-    serving[data.rows.row_ids[explained]] = folds[explained]
+    left_out_by[data.rows.row_ids[explained]] = folds[explained]
     learned = [
-        Assignment(part, serving == member, rival=len(assignments) + (member + 1) % MEMBERS)
+        Assignment(part, left_out_by == member, replicate=len(assignments) + (member + 1) % MEMBERS)
         for member, part in enumerate(members)
     ]
     return FittedMap([*assignments, *learned], backbone.notes)
 
 
-class Sensitivities:
+class JacobianEntries:
     """The (coordinate, latent in its block) pairs of a layout, in the order of a perturbation's shifts."""
 
     def __init__(self, layout: Layout) -> None:

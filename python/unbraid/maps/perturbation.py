@@ -36,7 +36,6 @@ class Perturbation:
     values: Floats
     latent_starts: Indices = field(default_factory=lambda: np.zeros(0, np.intp))
     directions: Floats = field(default_factory=lambda: np.zeros(0))
-    row_ids: Indices | None = None  # the rows of X, for an evaluator that has predicted them in advance
 
     @classmethod
     def still(cls, cells: Floats, rules: ColumnRules) -> "Perturbation":

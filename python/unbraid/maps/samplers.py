@@ -3,6 +3,7 @@
 A latent here is a feature or a group of them, drawn jointly, with one coordinate for each of its columns.
 """
 
+from abc import abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,10 @@ from scipy import special
 from unbraid._utils.arrays import Floats, Indices, starts_of
 from unbraid._utils.messages import Message
 from unbraid.data.rules import ColumnRules, Kind
-from unbraid.maps.base import MapData, Part, Rows
+from unbraid.maps.attribution import Attribution
+from unbraid.maps.base import Part
+from unbraid.maps.data import MapData, Rows
+from unbraid.maps.error import MapError, NoInfluence, Sensitivity
 from unbraid.maps.layout import Layout
 from unbraid.maps.perturbation import Form, Perturbation, Reach
 from unbraid.maps.standardise import Standardiser, moments, scaled
@@ -20,7 +24,7 @@ from unbraid.maps.standardise import Standardiser, moments, scaled
 class GroupPart(Part):
     """Groups that share no column. Each keeps its own score."""
 
-    per_column = False
+    form = Form.SHIFTS
 
     def __init__(self, groups: dict[int, Indices], data: MapData) -> None:
         self.groups, self.data = groups, data
@@ -29,6 +33,7 @@ class GroupPart(Part):
         first, count = np.zeros((2, len(data.names)), np.intp)
         first[self.columns], count[self.columns] = np.repeat(np.arange(len(groups)), np.diff(self._starts)), 1
         self._reach = Reach(first, count, len(groups))
+        self.attribution = Attribution(np.array(list(groups)))
 
     @property
     def latent_starts(self) -> Indices:
@@ -38,19 +43,6 @@ class GroupPart(Part):
     def reach(self) -> Reach:
         return self._reach
 
-    @property
-    def outputs(self) -> Indices:
-        return np.array(list(self.groups))
-
-    def attribute(self, weights: Floats, scores: Floats, threads: int) -> tuple[Floats, Floats]:
-        return scores, scores
-
-    def weight_places(self) -> tuple[Indices, Indices]:
-        return self.outputs, self.outputs
-
-    def leaks(self, importance: Floats, total: float) -> tuple[Floats, Floats]:
-        return np.zeros(len(self.groups)), np.zeros(len(self.groups))
-
     def perturb(
         self, rows: Rows, rules: ColumnRules, latents: Floats, steps: Floats, threads: int
     ) -> tuple[Perturbation, Floats]:
@@ -59,9 +51,9 @@ class GroupPart(Part):
         moves = Perturbation(Form.SHIFTS, rows.cells, rules, self.reach, steps.shape[2], shifts)
         return moves, np.ones((1, len(self.groups)))
 
+    @abstractmethod
     def changes(self, rows: Rows, latents: Floats, steps: Floats) -> dict[int, Floats]:
         """For each column, the change in its coordinates: rows x coordinates x draws."""
-        raise NotImplementedError
 
     def _to_levels(self, column: int, own: Floats, new: Floats) -> Floats:
         """The change that takes a discrete column from its own level (rows) to new ones (rows x draws)."""
@@ -107,6 +99,9 @@ class MarginalPart(GroupPart):
             )
         return changes
 
+    def error(self, importance: Floats, sensitivity: Sensitivity, total: float, threads: int) -> MapError:
+        return MapError.unshared(NoInfluence.NEGLIGIBLE, np.zeros(len(self.groups)))
+
 
 @dataclass(frozen=True)
 class _Regression:
@@ -150,9 +145,10 @@ class ConditionalPart(GroupPart):
                 spread = np.sqrt(weights @ np.square(standard[:, own] - standard @ slopes))[0]
                 self.regressions[column] = _Regression(own, slopes, np.zeros(1), max(spread, 1e-300))
 
-    def leaks(self, importance: Floats, total: float) -> tuple[Floats, Floats]:
+    def error(self, importance: Floats, sensitivity: Sensitivity, total: float, threads: int) -> MapError:
         """Residuals on the fitting rows are too small, by the share of the rows that the regression spends."""
-        return np.zeros(len(self.groups)), np.full(len(self.groups), self.layout.width / len(self.data.rows))
+        spent = self.layout.width / len(self.data.rows)
+        return MapError.unshared(NoInfluence.NEGLIGIBLE, np.zeros(len(self.groups)), spent)
 
     def _logistic(self, standard: Floats, column: int, own: slice, unknown: Indices) -> _Regression:
         from sklearn.linear_model import LogisticRegression

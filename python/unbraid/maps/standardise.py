@@ -3,7 +3,7 @@
 import numpy as np
 
 from unbraid._utils.arrays import Floats
-from unbraid.maps.base import MapData, Rows
+from unbraid.maps.data import MapData, Rows
 from unbraid.maps.layout import Layout, residual_projection
 
 _SWEEPS = 6
@@ -109,7 +109,7 @@ class Standardiser:
         return scaled(self._filled(rows, values) if self.gappy else values, self.mean, self.deviation)
 
     def covariates_of(self, rows: Rows) -> Floats:
-        return np.hstack([projection(rows) for projection in self.covariates])
+        return np.hstack([np.zeros((len(rows), 0)), *(projection(rows) for projection in self.covariates)])
 
     def _residuals(self, rows: Rows) -> Floats:
         values = scaled(self.layout.coordinates(rows.cells), self.centre, self.spread)

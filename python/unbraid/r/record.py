@@ -42,6 +42,7 @@ def as_record(result: Result, diagnose: bool = True) -> Attributed:
             name: by_feature(getattr(result, name))
             for name in ("phi_X", "se_X", "phi_Z", "se_Z", "mc_se", "ueifs_X", "ueifs_Z")
         },
+        "error_terms": as_table(result.error_terms),
         "errors_X": by_feature(result.features.errors),
         "errors_Z": by_feature(result.latents.errors),
         "weights": by_feature(result.weights, names) if len(names) <= _MAX_DENSE_WEIGHTS else None,
@@ -100,7 +101,7 @@ def from_record(record: dict[str, Any]) -> Result:
         settings=_worded(_restored(Settings, record["settings"])),
         notes=tuple(record["notes"]),
         sample=Sample(np.zeros(0, dtype=np.intp), no_rows, {}),
-        diagnose=lambda: diagnostics,
+        map_check=diagnostics,
         versions=(),
     )
 

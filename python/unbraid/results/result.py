@@ -1,6 +1,5 @@
 """What an explainer returns."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ from unbraid._utils.atomic import PathLike, replacing
 from unbraid._utils.validation import one_of, positions_of
 from unbraid.data.groups import read_groups
 from unbraid.inference.intervals import Estimates, Reference, interval_table
+from unbraid.maps.diagnostics import MapCheck
 from unbraid.maps.quality import Diagnostics
 from unbraid.results.settings import Settings
 from unbraid.results.versions import loaded_versions
@@ -33,7 +33,8 @@ class Sample:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
-    """Importance for each feature, with all that inference needs. It is immutable and holds no model.
+    """Importance for each feature, with all that inference needs. It is immutable plain data, and holds
+    neither the model nor the table.
 
     Attributes
     ----------
@@ -46,6 +47,10 @@ class Result:
         Row scores, in input order. Their weighted means are `phi_X` and `phi_Z`.
     rows : ndarray
         The rows of X that were scored: all of them, unless the splitter left some out.
+    sample_weight, clusters : ndarray or None
+        Those rows' weights, which sum to 1, and the number of each one's cluster, if the call gave any.
+    error_terms : DataFrame, features x terms
+        Where each standard error comes from. The squares in a row add up to the squared `se_X`.
     mc_se : ndarray
         An estimate of the Monte Carlo error in `phi_X`, which `se_X` already includes.
     weights : ndarray, features x latents
@@ -69,12 +74,15 @@ class Result:
     settings: Settings
     notes: tuple[str, ...]
     sample: Sample
-    diagnose: Callable[[], Diagnostics | None] = field(repr=False)
+    map_check: MapCheck | Diagnostics | None
+    sample_weight: Floats | None = None
+    clusters: Indices | None = None
     versions: tuple[tuple[str, str], ...] = field(default_factory=loaded_versions)
 
     def __post_init__(self) -> None:
-        for array in (self.feature_names, self.rows, self.mc_se):
-            array.flags.writeable = False
+        for array in (self.feature_names, self.rows, self.mc_se, self.sample_weight, self.clusters):
+            if array is not None:
+                array.flags.writeable = False
 
     @property
     def phi_X(self) -> Floats:
@@ -104,9 +112,14 @@ class Result:
     def weights(self) -> Floats:
         return self.sparse_weights.toarray()
 
+    @property
+    def error_terms(self) -> pd.DataFrame:
+        terms = dict(self.features.terms) or {"unrecorded": self.se_X}
+        return pd.DataFrame(terms, index=pd.Index(self.feature_names, name="feature", copy=True))
+
     @cached_property
     def diagnostics(self) -> Diagnostics | None:
-        return self.diagnose()
+        return self.map_check.diagnostics() if isinstance(self.map_check, MapCheck) else self.map_check
 
     def conf_int(
         self,

@@ -1,6 +1,6 @@
 """Saves and loads results. docs/saved-results.md describes the format."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 from typing import Any
 
 import msgspec
@@ -28,6 +28,7 @@ class _Meta(msgspec.Struct):
     settings: Settings
     labels: list[list[str] | None]
     diagnostics: dict[str, Any] | None  # the fields of `Diagnostics`, apart from its array
+    error_terms: tuple[str, ...] = ()
 
 
 def save(result: Result, path: PathLike) -> None:
@@ -41,8 +42,9 @@ def save(result: Result, path: PathLike) -> None:
         settings=result.settings,
         labels=[result.sample.labels.get(at) for at in range(len(result.feature_names))],
         diagnostics=None if result.diagnostics is None else asdict(result.diagnostics),
+        error_terms=tuple(result.features.terms),
     )
-    arrays: dict[str, np.ndarray] = {
+    arrays: dict[str, np.ndarray | None] = {
         "rows": result.rows,
         "mc_se": result.mc_se,
         "weights_data": weights.data,
@@ -50,6 +52,9 @@ def save(result: Result, path: PathLike) -> None:
         "weights_indptr": weights.indptr,
         "sample_positions": result.sample.positions,
         "sample_values": result.sample.values,
+        "sample_weight": result.sample_weight,
+        "clusters": result.clusters,
+        "error_terms": np.array(list(result.features.terms.values())) if meta.error_terms else None,
     }
     for target, estimates in (("X", result.features), ("Z", result.latents)):
         arrays[f"phi_{target}"] = estimates.values
@@ -57,7 +62,13 @@ def save(result: Result, path: PathLike) -> None:
         arrays[f"errors_{target}"] = estimates.errors
     if meta.diagnostics is not None:
         arrays["pair_dcor"] = meta.diagnostics.pop("pair_dcor")
-    write_archive(path, "result", FORMAT_VERSION, meta, arrays)
+    write_archive(
+        path,
+        "result",
+        FORMAT_VERSION,
+        meta,
+        {name: array for name, array in arrays.items() if array is not None},
+    )
 
 
 def load(path: PathLike) -> Result:
@@ -78,9 +89,13 @@ def _result(meta: _Meta, arrays: Arrays) -> Result:
     if settings.clusters is not None and not 2 <= settings.clusters <= settings.rows < 2**63:
         raise ValueError("'clusters' is not between 2 and the number of rows")
     rows = arrays.indices("rows", None, np.inf)
+    terms = arrays.floats("error_terms", len(meta.error_terms), len(names)) if meta.error_terms else ()
     return Result(
         feature_names=np.array(names, dtype=object),
-        features=_estimates(arrays, "X", len(rows), len(names)),
+        features=replace(
+            _estimates(arrays, "X", len(rows), len(names)),
+            terms=dict(zip(meta.error_terms, terms, strict=True)),
+        ),
         latents=_estimates(arrays, "Z", len(rows), len(names)),
         rows=rows,
         mc_se=arrays.floats("mc_se", len(names)),
@@ -89,7 +104,9 @@ def _result(meta: _Meta, arrays: Arrays) -> Result:
         settings=settings,
         notes=meta.notes,
         sample=_sample(meta.labels, arrays, len(rows), len(names)),
-        diagnose=_Known(_diagnostics(meta.diagnostics, arrays, names)),
+        map_check=_diagnostics(meta.diagnostics, arrays, names),
+        sample_weight=arrays.floats("sample_weight", len(rows)) if "sample_weight" in arrays.stored else None,
+        clusters=arrays.indices("clusters", len(rows), np.inf) if "clusters" in arrays.stored else None,
         versions=tuple(meta.versions.items()),
     )
 
@@ -134,13 +151,3 @@ def _diagnostics(stored: dict[str, Any] | None, arrays: Arrays, names: tuple[str
     if not set(diagnostics.worst_pair or ()) <= set(checked):
         raise ValueError("'worst_pair' is not a pair of checked features")
     return diagnostics
-
-
-@dataclass(frozen=True)
-class _Known:
-    """Stands in for the map check. Unlike a lambda, it lets a loaded result travel to worker processes."""
-
-    diagnostics: Diagnostics | None
-
-    def __call__(self) -> Diagnostics | None:
-        return self.diagnostics

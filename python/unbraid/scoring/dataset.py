@@ -1,7 +1,7 @@
 """One call's inputs, read and checked."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from unbraid._utils.validation import positions_of
 from unbraid.data.design import Design
 from unbraid.data.outcomes import Outcome, read_clusters, read_weights
 from unbraid.data.table import Table
-from unbraid.maps.base import MapData, Rows
+from unbraid.maps.data import MapData, Rows
 from unbraid.scoring.folds import Fold
 
 
@@ -67,6 +67,10 @@ class Dataset:
             chosen = np.sort(generator(self.seed, "rows").choice(chosen, most, replace=False))
         return Rows(row_ids[chosen], self.table.cells(row_ids[chosen]), weights[chosen]).normalised()
 
+    def outputs(self, groups: list[str] | None) -> Indices:
+        """The positions, among the table's columns or these groups, that a result reports."""
+        return self.reported if groups is None else np.arange(len(groups))
+
     def map_data(self, threads: int) -> MapData:
         table = self.table
         rows = self.rows(np.arange(len(table)) if table.map_rows is None else table.map_rows)
@@ -93,6 +97,3 @@ class Dataset:
             self.seed,
             threads,
         )
-
-    def bounded(self) -> "Dataset":
-        return replace(self, table=self.table.bounded())

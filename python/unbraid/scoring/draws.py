@@ -7,7 +7,8 @@ from scipy import special
 
 from unbraid._core import core
 from unbraid._utils.arrays import Floats, Indices, generator
-from unbraid.maps.base import Part, Rows
+from unbraid.maps.base import Assignment, Part, Transport
+from unbraid.maps.data import Rows
 from unbraid.maps.layout import residual_projection
 
 SAMPLING_METHODS = ("resample", "normal", "permutation", "condperm")
@@ -40,7 +41,7 @@ class Pool:
         self.regression: tuple[Floats, Floats] | None = None
         self.latents = latents = part.encode(rows, threads)
         self.order = np.argsort(rows.row_ids)
-        if method == "condperm" and part.per_column:
+        if method == "condperm" and isinstance(part, Transport) and part.per_column:
             self.regression = _regression_on_others(part, latents, rows.weights)
             latents = self.origins(part, latents, threads)
 
@@ -64,7 +65,7 @@ class Pool:
         # Bins narrow toward the tails, where one donor can carry much of a score.
         normal_scores = special.ndtri((np.arange(len(donors)) + 0.5) / len(donors))
         self.bins = np.clip(np.floor(4 * normal_scores) + BINS // 2, 0, BINS - 1).astype(np.intp)
-        self.row_bins = np.empty(keys.shape, np.uint8)
+        self.row_bins = np.empty(keys.shape, np.uint8)  # latents x rows
         if method == "normal":
             for latent, ranked in enumerate(np.take_along_axis(donor_keys, order, axis=1)):
                 self.row_bins[latent] = self.bins[np.searchsorted(ranked[:-1], keys[latent])]
@@ -100,15 +101,15 @@ class Pool:
     ) -> tuple[Indices, Floats]:
         """Donors (rows x latents x draws), and the steps to them (rows x coordinates x draws)."""
         return core.draw_steps(
-            self.values, self.cumulative, self.starts, lattice.rate, lattice.phase, row_ids, origins, threads
+            values=self.values,
+            cumulative=self.cumulative,
+            latent_starts=self.starts,
+            rate=lattice.rate,
+            phase=lattice.phase,
+            row_ids=row_ids,
+            origins=origins,
+            threads=threads,
         )
-
-    def influence(self, bin_sums: Floats, bin_weights: Floats) -> Floats:
-        """Each row's influence on each latent's importance as a donor, up to a constant."""
-        total = bin_weights.sum(axis=1, keepdims=True)
-        overall = bin_sums.sum(axis=1, keepdims=True) / np.maximum(total, 1e-300)
-        means = np.where(bin_weights > 0, bin_sums / np.maximum(bin_weights, 1e-300), overall)
-        return np.take_along_axis(means * total, self.row_bins, axis=1).T
 
 
 def _regression_on_others(part: Part, latents: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -126,3 +127,26 @@ def _regression_on_others(part: Part, latents: Floats, weights: Floats) -> tuple
             for block in blocks
         ]
     )
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """A part of the map, with its pool and its draws."""
+
+    assignment: Assignment
+    pool: Pool
+    lattice: Lattice
+    second_lattice: Lattice  # scoring some rows again with these draws shows how much the draws matter
+
+    @classmethod
+    def build(cls, assignment: Assignment, pool: Pool, draws: int) -> "Sampler":
+        data, latents = assignment.part.data, assignment.part.reach.latents
+        key = assignment.part.attribution.outputs[0], latents
+        rngs = (generator(data.seed, purpose, *key) for purpose in ("draws", "redraws"))
+        return cls(
+            assignment, pool, *(Lattice.random(latents, draws, data.explained_rows, rng) for rng in rngs)
+        )
+
+    @property
+    def draws(self) -> int:
+        return self.lattice.rate.shape[1]

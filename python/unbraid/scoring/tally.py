@@ -1,65 +1,56 @@
-"""Adds up the batches' scores."""
-
-from dataclasses import dataclass, field
-from typing import Any
+"""Runs the batches of a job, and adds up their scores."""
 
 import numpy as np
 from scipy import sparse
 
 from unbraid._utils.arrays import Floats, Indices
+from unbraid._utils.memory import keep_freed_memory
+from unbraid._utils.progress import tracked
+from unbraid._utils.tasks import run_tasks
 from unbraid.data.design import Design
-from unbraid.maps.base import Part
-from unbraid.scoring.draws import Pool
-from unbraid.scoring.loop import Batch, Job, Scores
+from unbraid.scoring.draws import Sampler
+from unbraid.scoring.loop import Batch, Job, score_batch
+from unbraid.scoring.sums import PartSums
 
 
-@dataclass(frozen=True)
-class PartTotal:
-    """One part's weighted sums over the rows that it has served, as `score_batch` names them."""
-
-    part: Part
-    pool: Pool
-    sums: dict[str, Floats] = field(default_factory=dict)
+def add_to(matrices: Floats, rows: Indices, columns: Indices, values: Floats) -> None:
+    """Adds to these rows and columns of each matrix. Whole rows are much the quicker."""
+    whole = np.array_equal(columns, np.arange(matrices.shape[-1]))
+    for matrix, added in zip(matrices, values, strict=True):
+        matrix[rows if whole else np.ix_(rows, columns)] += added
 
 
 class Tally:
-    """Row scores are kept for the features (position 0) and for their latents (position 1)."""
-
-    def __init__(self, job: Job, design: Design, width: int) -> None:
-        self.design, self.width = design, width
-        self.row_scores = [np.zeros((len(job.table), width)) for _ in range(2)]
-        self._totals = [PartTotal(each.sampler.part, each.sampler.pool) for each in job.resamplings]
-
-    def add(self, batch: Batch, scores: Scores) -> None:
-        total, times = self._totals[batch.resampling], self.design.times_scored[batch.row_ids, None]
-        where = self.places(batch.row_ids, total.part)
-        for kept, values in zip(self.row_scores, (scores.of_features, scores.of_latents), strict=True):
-            kept[where] += values / times
-        for name, value in scores.sums.items():
-            total.sums[name] = total.sums.get(name, 0) + value
-
-    def places(self, rows: Indices, part: Part) -> Any:
-        """An index of these rows and the part's outputs. Whole rows are much the quicker."""
-        return rows if np.array_equal(part.outputs, np.arange(self.width)) else np.ix_(rows, part.outputs)
-
-    @property
-    def totals(self) -> list[PartTotal]:
-        """Those of the parts that have served some weight."""
-        return [total for total in self._totals if total.sums.get("share", 0) > 0]
+    def __init__(
+        self, job: Job, batches: list[Batch], design: Design, width: int, progress: bool | None, threads: int
+    ) -> None:
+        self.design, self.width, self.redraw_stride = design, width, job.redraw_stride
+        self.row_scores = np.zeros((2, len(job.table), width))  # of the features, and of their latents
+        totals: dict[int, PartSums] = {}
+        keep_freed_memory()
+        scored = tracked(run_tasks(score_batch, job, batches, threads), len(batches), "Scoring", progress)
+        for (scores, sums), batch in zip(scored, batches, strict=True):
+            outputs = job.samplers[batch.sampler].assignment.part.attribution.outputs
+            add_to(self.row_scores, batch.row_ids, outputs, scores / design.times_scored[batch.row_ids, None])
+            totals[batch.sampler] = totals[batch.sampler] + sums if batch.sampler in totals else sums
+        # Only the parts that have scored some weight.
+        self.parts: list[tuple[Sampler, PartSums]] = [
+            (job.samplers[at], totals[at]) for at in sorted(totals) if totals[at].scored.weight > 0
+        ]
 
     def monte_carlo_errors(self) -> Floats:
         variance = np.zeros(self.width)
-        for total in self.totals:
-            variance[total.part.outputs] += total.sums.get("monte_carlo", 0)
+        for sampler, sums in self.parts:
+            variance[sampler.assignment.part.attribution.outputs] += sums.redrawn.squares[0] / 2
         # A row that several folds score has the same draws in each, so their errors add up in step.
-        return np.sqrt(variance * (self.design.weights @ self.design.times_scored))
+        return np.sqrt(variance * self.redraw_stride * (self.design.weights @ self.design.times_scored))
 
-    def mean_weights(self, kept: Indices) -> sparse.csr_array:
+    def mean_attribution(self, kept: Indices) -> sparse.csr_array:
         """Features x latents, for the `kept` outputs."""
         entries = [(np.zeros(0), np.zeros(0, np.intp), np.zeros(0, np.intp))]
-        for total in self.totals:
-            if (places := total.part.weight_places()) is not None:
-                entries.append((total.sums["weights"], *places))
+        for sampler, sums in self.parts:
+            if sampler.assignment.part.attribution.per_output:
+                entries.append((sums.scored.attribution, *sampler.assignment.part.attribution.pairs()))
         values, *outputs = map(np.concatenate, zip(*entries, strict=True))
         stored = values != 0
         positions = tuple(np.searchsorted(kept, each[stored]) for each in outputs)

@@ -10,7 +10,8 @@ from unbraid._utils.arrays import Indices, row_hashes, seed_for
 from unbraid._utils.atomic import PathLike
 from unbraid._utils.messages import Message
 from unbraid.maps.backbone import Backbone
-from unbraid.maps.base import FittedMap, MapData
+from unbraid.maps.base import FittedMap
+from unbraid.maps.data import MapData
 from unbraid.maps.flow import storage
 from unbraid.maps.flow.bundles import bundles_of
 from unbraid.maps.gaussian import GaussianPart, Moments

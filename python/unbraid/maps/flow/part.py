@@ -6,13 +6,13 @@ from torch import Tensor
 
 from unbraid._utils.arrays import Floats, runs, seed_for
 from unbraid.data.rules import ColumnRules
-from unbraid.maps.base import Part, Rows
+from unbraid.maps.data import Rows
 from unbraid.maps.flow.bundles import Bundle, bundles_of
 from unbraid.maps.flow.field import Field
 from unbraid.maps.flow.solver import integrate, steps_needed
 from unbraid.maps.flow.threads import on_torch_threads
 from unbraid.maps.gaussian import GaussianPart
-from unbraid.maps.learned import Sensitivities
+from unbraid.maps.learned import JacobianEntries, LearnedPart
 from unbraid.maps.perturbation import Form, Perturbation
 
 
@@ -55,7 +55,7 @@ class _Flows:
         return [each.cpu().numpy().reshape(points.shape) for each in given]
 
 
-class FlowPart(Part):
+class FlowPart(LearnedPart):
     def __init__(
         self, whitening: GaussianPart, networks: list[dict[str, np.ndarray]], share: bool, device: str
     ) -> None:
@@ -63,7 +63,7 @@ class FlowPart(Part):
         self.layout = whitening.layout
         self.data = whitening.data
         self.share = share
-        self.pairs = Sensitivities(self.layout)
+        self.pairs = JacobianEntries(self.layout)
         bundles = zip(bundles_of(self.layout), networks, strict=True)
         self.flows = [_Flows(bundle, parameters, whitening, device) for bundle, parameters in bundles]
 
@@ -80,9 +80,6 @@ class FlowPart(Part):
 
     def decode(self, rows: Rows, latents: Floats, threads: int) -> Floats:
         return self.whitening.decode(rows, self._carry(latents, True, threads), threads)
-
-    def numbers_per_draw(self) -> int:
-        return len(self.pairs.latent)
 
     def perturb(
         self, rows: Rows, rules: ColumnRules, latents: Floats, steps: Floats, threads: int

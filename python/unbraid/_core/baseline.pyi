@@ -1,0 +1,94 @@
+"""The compiled core. Every instruction set's module has this interface; the headers in cpp/ give the details."""
+
+from unbraid._utils.arrays import Floats, Indices
+from unbraid.evaluators.linear import LinearEvaluator
+from unbraid.maps.perturbation import Perturbation, Reach
+from unbraid.models.structure import Trees
+
+def runs_avx2() -> bool: ...
+
+# Block matrices: cpp/common/blocks.hpp and cpp/maps/gaussian.hpp.
+def block_multiply(starts: Indices, rows: Floats, matrix: Floats, threads: int) -> Floats: ...
+def block_products(starts: Indices, left: Floats, right: Floats, threads: int) -> Floats: ...
+def block_eigen(starts: Indices, matrix: Floats, threads: int) -> tuple[Floats, Floats]: ...
+def gaussian_roots(
+    starts: Indices, values: Floats, basis: Floats, threads: int
+) -> tuple[Floats, Floats, Floats, Floats]: ...
+def gaussian_influence(
+    starts: Indices,
+    spectrum: Floats,
+    basis: Floats,
+    rows: Floats,
+    direction: Floats,
+    origin: Floats,
+    importance: Floats,
+    threads: int,
+) -> tuple[Floats, Floats]: ...
+
+# Perturbations: cpp/maps.
+def expand(
+    moves: Perturbation, first_row: int, rows: int, first_latent: int, latents: int, threads: int
+) -> Floats: ...
+def drop_repeats(base: Floats, cells: Floats, threads: int) -> tuple[Floats, Indices]: ...
+def attribute(reach: Reach, weights: Floats, scores: Floats, threads: int) -> Floats: ...
+def distance_correlations(columns: Floats, threads: int) -> Floats: ...
+
+# Predictions at the base rows and in each lane: cpp/evaluators.
+class Forest:
+    def __init__(self, trees: Trees) -> None: ...
+    def evaluate(self, moves: Perturbation, threads: int) -> tuple[Floats, Floats]: ...
+
+def evaluate_additive(terms: LinearEvaluator, moves: Perturbation, threads: int) -> tuple[Floats, Floats]: ...
+
+# Draws, losses and their reduction: cpp/scoring.
+def draw_steps(
+    *,
+    values: Floats,
+    cumulative: Floats,
+    latent_starts: Indices,
+    rate: Floats,
+    phase: Floats,
+    row_ids: Indices,
+    origins: Floats,
+    threads: int,
+) -> tuple[Indices, Floats]: ...
+def row_uniforms(seed: int, row_ids: Indices, columns: int) -> Floats: ...
+def evaluate_loss(
+    kernel: int, parameter: float, targets: Floats, scales: Floats, predictions: Floats, threads: int
+) -> tuple[Floats, Floats]: ...
+def reduce(
+    *,
+    averaged: bool,
+    smallest_probability: float,
+    own: Floats,
+    moved: Floats,
+    own_losses: Floats,
+    losses: Floats,
+    loss_slopes: Floats,
+    steps: Floats,
+    latent_starts: Indices,
+    donors: Indices,
+    donor_bins: Indices,
+    bins: int,
+    weights: Floats,
+    threads: int,
+) -> tuple[Floats, tuple[Floats, Floats, Floats], Floats, Floats]: ...
+
+# Entropic transport: cpp/transport. `x` alone is a cost matrix; with `y`, the two are point clouds.
+def sinkhorn(
+    x: Floats,
+    y: Floats | None,
+    a: Floats,
+    b: Floats,
+    epsilon: float,
+    tol: float,
+    max_iter: int,
+    cache_bytes: int,
+    threads: int,
+) -> tuple[Floats, Floats, float, Floats]: ...
+def transport_plan(
+    x: Floats, y: Floats | None, a: Floats, b: Floats, g: Floats, epsilon: float, threads: int
+) -> Floats: ...
+def gibbs_draw(
+    queries: Floats, points: Floats, log_weights: Floats, epsilon: float, uniforms: Floats, threads: int
+) -> Indices: ...

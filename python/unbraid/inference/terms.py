@@ -1,0 +1,98 @@
+"""The terms that a standard error adds to the spread of the row scores. docs/method.md explains each."""
+
+import numpy as np
+
+from unbraid._utils.arrays import Floats, Indices
+from unbraid.inference.covariance import standard_errors
+
+# A studentised mean with skewness g needs an interval wider by this multiple of g^2 to cover 95%: the term
+# (z^4 + 2 z^2 - 3) / 18 of its Edgeworth expansion.
+_EDGEWORTH = 1.08
+_MAX_SQUARED_SKEWNESS = 0.06  # beyond this an outlier is at work, and has already widened the interval
+_FOLD_CORRELATION = 0.8  # at most 1 in theory; forests on pure noise need 0.5
+_ROUNDING = 1e-8
+
+
+def map_influence(shared_out: Floats, through_attribution: Floats) -> Floats:
+    """A row behind the map moves the latents' importance, and also the weights that share it out."""
+    return shared_out + through_attribution
+
+
+def pool_influence(bin_scores: Floats, bin_weights: Floats, row_bins: Indices) -> Floats:
+    """How each row moves each latent's importance as a donor, up to a constant: rows x latents.
+
+    It is the mean score of the draws from the row's bin of the pool. The sums are latents x bins, and `row_bins`
+    is latents x rows.
+    """
+    total = bin_weights.sum(axis=1, keepdims=True)
+    overall = bin_scores.sum(axis=1, keepdims=True) / np.maximum(total, 1e-300)
+    means = np.where(bin_weights > 0, bin_scores / np.maximum(bin_weights, 1e-300), overall)
+    return np.take_along_axis(means * total, row_bins, axis=1).T
+
+
+def missing_inflation(importance: Floats, observed: Floats, block_of: Indices) -> Floats:
+    """How many times missing cells multiply the variance of the map's effect on each column.
+
+    A filled cell looks like data but tells nothing, and a correlation rests on the rows that have both values.
+    `observed` is the share of the rows in which each column has a value.
+    """
+    sources = np.maximum(importance, 1e-200)
+    of_sources = np.bincount(block_of, sources / observed) / np.bincount(block_of, sources)
+    return of_sources[block_of] / observed
+
+
+def block_leak(importance: Floats, block_of: Indices, map_rows: float) -> Floats:
+    """Noise in a map fitted on m rows passes up to 1/m of a latent's importance to each other one in its block."""
+    return np.bincount(block_of, np.maximum(importance, 0))[block_of] / map_rows
+
+
+def factor_leak(importance: Floats, total: float, map_rows: float) -> Floats:
+    """A shared factor's root importance is a regression coefficient, with a variance of up to total / m."""
+    noise = total / map_rows
+    return noise + 2 * np.sqrt(noise * np.maximum(importance, 0))
+
+
+def rounding_floor(total: float) -> float:
+    """Rounding in a model's own arithmetic must not pass for importance."""
+    return _ROUNDING * total
+
+
+def skewness_allowance(skewness: Floats) -> Floats:
+    """The share by which to widen a standard error. Importance is a mean of squares, so it is always skewed."""
+    return _EDGEWORTH * np.minimum(skewness**2, _MAX_SQUARED_SKEWNESS)
+
+
+def small_sample_error(estimates: Floats, se: Floats, lost_share: Floats, unit_weights: Floats) -> Floats:
+    """A relative error on the part of each estimate beyond two standard errors, so it never decides a test of zero.
+
+    The map's noise may have passed `lost_share` of it to other features. And a mean of n squares is uncertain by
+    over 1/sqrt(n) of itself, however mild this sample's tails.
+    """
+    return np.hypot(lost_share, np.linalg.norm(unit_weights)) * np.maximum(estimates - 2 * se, 0)
+
+
+def cross_fitting_errors(estimates: Floats, row_errors: Floats) -> Floats:
+    """Part of the row scores' error rows, counted again because the folds share training rows.
+
+    Row i's noise enters row k's score through the model, and row k's enters row i's. That can double the part of
+    the variance that comes from fitting noise, which for a null feature is all of it. For a feature with signal
+    that part is taken to be no larger than it typically is among those with none.
+    """
+    se = standard_errors(row_errors)
+    quiet = np.sort(se[(estimates < 3 * se) & (se > 0)])
+    if not len(quiet):
+        return 0 * row_errors
+    # A median weighted by size, so that many features which the model barely uses cannot pull it to zero.
+    typical = quiet[np.searchsorted(np.cumsum(quiet), quiet.sum() / 2)]
+    return row_errors * (np.sqrt(_FOLD_CORRELATION) * typical / np.maximum(se, typical))
+
+
+def jackknife_errors(changes: Floats, chance: Floats) -> Floats:
+    """Error rows for a learned map, from the differences between maps that each left out some rows.
+
+    Both arguments are pairs of maps x estimates. `chance` is the variance that a difference would have anyway,
+    from the few rows that it was measured on.
+    """
+    pairs, seen = len(changes), np.square(changes).sum(axis=0)
+    real = np.maximum(1 - chance.sum(axis=0) / np.maximum(seen, 1e-300), 0)
+    return changes * np.sqrt(real / 2) * (pairs - 1) / max(pairs, 1)

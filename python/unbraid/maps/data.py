@@ -1,0 +1,64 @@
+"""The rows that a map is fitted on, or applied to."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from unbraid._core import core
+from unbraid._utils.arrays import Flags, Floats, Indices, seed_for
+from unbraid.data.rules import ColumnRules
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows of a table. Their numbers key any randomness, so a row is treated alike in every batch."""
+
+    row_ids: Indices
+    cells: Floats
+    weights: Floats
+
+    def __len__(self) -> int:
+        return len(self.row_ids)
+
+    def __getitem__(self, chosen: Indices | Flags | slice) -> "Rows":
+        return Rows(self.row_ids[chosen], self.cells[chosen], self.weights[chosen])
+
+    def normalised(self) -> "Rows":
+        return replace(self, weights=self.weights / self.weights.sum())
+
+    def uniforms(self, width: int, seed: int, *purpose: str | int) -> Floats:
+        return core.row_uniforms(seed_for(seed, *purpose), self.row_ids, width)
+
+    def normals(self, width: int, seed: int, *purpose: str | int) -> Floats:
+        return special.ndtri(self.uniforms(width, seed, *purpose))
+
+
+@dataclass(frozen=True)
+class MapData:
+    """What a map is fitted on."""
+
+    rows: Rows  # weights sum to 1
+    units: Indices  # the cluster of each row
+    names: list[str]
+    rules: ColumnRules
+    has_missing: Flags  # columns with a missing cell here or among the rows to explain
+    movable: Indices
+    adjusters: Indices
+    explained_rows: int
+    seed: int
+    threads: int
+
+    def subset(self, chosen: Flags | Indices) -> "MapData":
+        return replace(self, rows=self.rows[chosen].normalised(), units=self.units[chosen])
+
+    def observed(self, columns: Indices) -> Floats:
+        """The share of the rows in which each of these columns has a value."""
+        shares, gappy = np.ones(len(columns)), self.has_missing[columns]
+        shares[gappy] = self.rows.weights @ ~np.isnan(self.rows.cells[:, columns[gappy]])
+        return np.maximum(shares, 1 / len(self.rows))
+
+    @property
+    def size(self) -> float:
+        """The number of independent, equally weighted rows that would be as informative."""
+        return float(1 / np.square(np.bincount(self.units, self.rows.weights)).sum())

@@ -1,0 +1,126 @@
+"""The scoring kernels against plain NumPy, written from their headers' definitions."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special, stats
+
+from unbraid import _core
+from unbraid._core import core
+from unbraid._utils.arrays import starts_of
+from unbraid.scoring.draws import Lattice
+
+
+@given(st.integers(0, 2**30), st.booleans())
+def test_draws_take_one_donor_from_each_stratum(seed, weighted):
+    rng = np.random.default_rng(seed)
+    latents, draws, donors, rows = rng.integers(1, [5, 12, 40, 9])
+    starts = starts_of(rng.integers(1, 4, latents))
+    values, origins = rng.standard_normal((starts[-1], donors)), rng.standard_normal((rows, starts[-1]))
+    weights = rng.random((latents, donors)) if weighted else np.ones((latents, donors))
+    cumulative = weights.cumsum(axis=1) / weights.sum(axis=1, keepdims=True)
+    (rate, phase), row_ids = rng.random((2, latents, draws)), rng.integers(1000, size=rows)
+
+    levels = (np.arange(draws) + (phase + row_ids[:, None, None] * rate) % 1) / draws
+    expected = (levels[..., None] >= cumulative[:, None, :-1]).sum(axis=3)
+    of_coordinates = np.repeat(expected, np.diff(starts), axis=1)
+    found, steps = core.draw_steps(
+        values=values,
+        cumulative=cumulative if weighted else np.zeros((0, 0)),
+        latent_starts=starts,
+        rate=rate,
+        phase=phase,
+        row_ids=row_ids,
+        origins=origins,
+        threads=2,
+    )
+    assert_array_equal(found, expected)
+    assert_array_equal(steps, values[np.arange(starts[-1])[:, None], of_coordinates] - origins[..., None])
+
+
+def test_together_the_rows_cover_each_stratum_evenly(rng):
+    lattice = Lattice.random(3, 4, 60, rng)
+    places = np.sort((lattice.phase + np.arange(60)[:, None, None] * lattice.rate) % 1, axis=0)
+    assert_allclose(np.diff(places, axis=0), 1 / 60)
+
+
+def test_a_rows_uniform_numbers_depend_on_its_position_alone():
+    whole = core.row_uniforms(7, np.arange(20_000), 3)
+    assert_array_equal(core.row_uniforms(7, np.array([19_999, 4]), 3), whole[[19_999, 4]])
+    assert stats.kstest(whole.ravel(), "uniform").pvalue > 0.01
+    together = np.column_stack([whole[1:], whole[:-1], core.row_uniforms(8, np.arange(1, 20_000), 3)])
+    assert_allclose(np.corrcoef(together.T), np.eye(9), atol=0.025)
+
+
+def reduced(
+    averaged, smallest_probability, own, moved, own_losses, losses, loss_slopes, steps, weights, **pool
+):
+    rows, outputs, latents, draws = moved.shape
+    if averaged:
+        scores, gradient = losses - own_losses, loss_slopes[..., None] + 0 * moved
+        lane_scores = (gradient * (moved - own[..., None, None])).sum(axis=1)
+    else:
+        lane_scores = (losses - own_losses).reshape(rows, latents, draws) / 2
+        scores, gradient = lane_scores.mean(axis=2), loss_slopes.reshape(moved.shape) / 2
+    if smallest_probability and outputs == 1:
+        moved, gradient = special.logit(moved), gradient * moved * (1 - moved)
+    elif smallest_probability:  # through the softmax's Jacobian
+        moved, gradient = np.log(moved), moved * (gradient - (moved * gradient).sum(axis=1, keepdims=True))
+
+    owner = np.repeat(np.arange(latents), np.diff(pool["latent_starts"]))
+    centred = steps - steps.mean(axis=2, keepdims=True)
+    slopes = (
+        np.einsum("icb,ikcb->ikc", centred, moved[:, :, owner]) / draws,
+        np.einsum("i,icb,ikcb->ikc", weights, steps, gradient[:, :, owner]) / draws,
+        np.einsum("i,icb,icb->ic", weights, centred, lane_scores[:, owner]) / draws,
+    )
+    in_bin = pool["donor_bins"][pool["donors"]][..., None] == np.arange(pool["bins"])
+    by_bin = [
+        np.einsum("i,ijb,ijbk->jk", weights, each, in_bin) / draws
+        for each in (lane_scores, 1 + 0 * lane_scores)
+    ]
+    return scores, *slopes, *by_bin
+
+
+@pytest.mark.parametrize("averaged", [False, True])
+@pytest.mark.parametrize("smallest", [0, 1e-4])
+@given(seed=st.integers(0, 2**30), draws=st.sampled_from([1, 3, 8, 13]))
+def test_reduce(averaged, smallest, seed, draws):
+    rng = np.random.default_rng(seed)
+    rows, outputs, latents = rng.integers(1, [7, 4, 20])
+    starts, points = starts_of(rng.integers(1, 4, latents)), latents * (1 if averaged else draws)
+    batch = {
+        "averaged": averaged,
+        "smallest_probability": smallest,
+        "own": rng.uniform(0.01, 0.99, (rows, outputs)),
+        "moved": rng.uniform(0.01, 0.99, (rows, outputs, latents, draws)),
+        "own_losses": rng.random((rows, 1)),
+        "losses": rng.random((rows, points)),
+        "loss_slopes": rng.standard_normal((rows, outputs, points)),
+        "steps": rng.standard_normal((rows, starts[-1], draws)),
+        "weights": rng.random(rows),
+        "latent_starts": starts,
+        "donors": rng.integers(30, size=(rows, latents, draws)),
+        "donor_bins": rng.integers(5, size=30),
+        "bins": 5,
+    }
+    scores, slopes, *by_bin = core.reduce(**batch, threads=2)
+    for found, expected in zip([scores, *slopes, *by_bin], reduced(**batch), strict=True):
+        assert_allclose(found, expected, atol=1e-12)
+
+
+def test_the_stub_names_every_function_and_argument_of_the_core():
+    def arguments(signature):
+        return re.findall(r"(\w+): ", signature)
+
+    stub = Path(_core.__file__).with_name("baseline.pyi").read_text(encoding="utf-8")
+    stated = {
+        name: arguments(text) for name, text in re.findall(r"^def (\w+)\((.*?)\) ->", stub, re.M | re.S)
+    }
+    functions = {name: getattr(core, name) for name in dir(core) if name.islower() and name[0] != "_"}
+    assert stated == {name: arguments(each.__doc__.splitlines()[0]) for name, each in functions.items()}

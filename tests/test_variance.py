@@ -1,0 +1,144 @@
+"""Each term of the standard error against an answer found another way, mostly on synthetic scores."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import linalg, stats
+from sklearn.linear_model import LinearRegression
+
+import unbraid
+from helpers import correlated, explain
+from unbraid.datasets import block_correlation, curved_pairs
+from unbraid.inference import terms, variance
+from unbraid.inference.covariance import RowErrors, cluster_robust, standard_errors
+from unbraid.inference.variance import MapErrors, estimate
+
+
+def plain(scores, cross_fitted=False):
+    rows = RowErrors.about_mean(scores, np.arange(len(scores)), np.full(len(scores), 1 / len(scores)))
+    return estimate(rows, MapErrors.none(scores.shape[1]), np.maximum(rows.mean, 0).sum(), cross_fitted, 1)
+
+
+@pytest.mark.parametrize("width", [3, 80])
+def test_error_rows_give_the_cluster_robust_covariance(rng, width):
+    scores = rng.standard_normal((200, width))
+    errors = cluster_robust([RowErrors.about_mean(scores, np.arange(200) // 4, np.full(200, 1 / 200))], 1)[0]
+    assert_allclose(errors.T @ errors, np.cov(scores.reshape(50, 4, width).mean(axis=1).T) / 50, atol=1e-12)
+
+
+def test_the_skewness_allowance_restores_the_level_of_skewed_scores(rng):
+    found = plain(rng.gamma(1, size=(100, 100_000)) - 1)
+    missed = [
+        np.mean(np.abs(found.values) > stats.t.isf(0.025, 99) * se) for se in (found.terms["rows"], found.se)
+    ]
+    assert missed[0] > 0.056
+    assert missed[1] == pytest.approx(0.05, abs=0.003)
+
+
+def test_the_small_sample_term_covers_a_mean_of_squares_and_never_decides_a_test(rng):
+    found = plain(rng.chisquare(1, (100, 20_000)))
+    without = np.sqrt(found.se**2 - found.terms["small_sample"] ** 2)
+    covered = [np.mean(np.abs(found.values - 1) < 1.96 * se) for se in (without, found.se)]
+    assert covered[0] < 0.945 < covered[1]
+    null = plain(rng.standard_normal((100, 2000)))
+    assert not null.terms["small_sample"][null.values < 2 * null.terms["rows"]].any()
+
+
+def test_the_cross_fitting_term_matches_scores_that_share_their_training_noise(rng):
+    """A slope fitted on the other folds, times this row's x y, is a null feature's score under least squares."""
+    products = rng.standard_normal((5, 60, 4000)) * rng.standard_normal((5, 60, 4000))
+    slopes = (products.sum(axis=(0, 1)) - products.sum(axis=1)) / 240
+    scores = (products * slopes[:, None]).reshape(300, -1)
+    ratios = [
+        np.mean(plain(scores, crossed).se ** 2) / scores.mean(axis=0).var() for crossed in (False, True)
+    ]
+    assert ratios[0] == pytest.approx(0.5, abs=0.06)
+    assert 0.7 < ratios[1] < 1
+
+
+def test_the_jackknife_gives_the_variance_of_what_the_replicates_were_fitted_to(rng):
+    thirds = rng.standard_normal((3, 50_000))
+    replicates = (thirds.sum(axis=0) - thirds) / 2
+    changes = np.roll(replicates, 1, axis=0) - replicates
+    # Each is measured on the rows that one replicate left out, so the estimate is their mean, of variance 1/3.
+    assert np.mean(standard_errors(terms.jackknife_errors(changes, 0 * changes)) ** 2) == pytest.approx(
+        1 / 3, rel=0.02
+    )
+    assert not terms.jackknife_errors(changes, changes**2).any()
+
+
+def test_the_block_leak_bounds_what_a_noisy_root_passes_to_a_null_latent(rng):
+    leaks = []
+    for _ in range(400):
+        root = linalg.sqrtm(np.corrcoef(rng.standard_normal((4, 200)))).real
+        leaks.append((root**2 @ root[0] ** 2)[1:])  # Genizi's shares of f = x0
+    bound = terms.block_leak(np.array([1.0, 0, 0, 0]), np.zeros(4, int), 200)[1]
+    assert np.mean(leaks) == pytest.approx(bound / 2, rel=0.15)
+
+
+def test_the_factor_leak_covers_a_squared_regression_coefficient(rng):
+    factor, outcome = rng.standard_normal((2, 100, 5000))
+    importance = np.mean(factor * outcome, axis=0) ** 2
+    assert (importance < 1.96 * terms.factor_leak(importance, 1, 100)).mean() > 0.99
+    assert importance.mean() == pytest.approx(terms.factor_leak(np.zeros(1), 1, 100)[0], rel=0.1)
+
+
+def test_missing_cells_inflate_by_the_rows_that_a_correlation_loses(rng):
+    first, second = rng.standard_normal((2, 400, 4000))
+    both = (rng.random(first.shape) < 0.5) & (rng.random(first.shape) < 0.4)
+    ratio = np.var((first * second * both).sum(axis=0) / both.sum(axis=0)) / np.var(
+        (first * second).mean(axis=0)
+    )
+    inflation = terms.missing_inflation(np.array([1.0, 0]), np.array([0.5, 0.4]), np.zeros(2, int))
+    assert inflation[1] == pytest.approx(ratio, rel=0.1)
+
+
+def test_rounding_is_not_importance():
+    scores = np.column_stack([np.ones(100), np.full(100, 1e-12)])
+    assert plain(scores).values[1] < 0.01 * plain(scores).se[1]
+
+
+def test_a_rows_influence_is_the_derivative_of_the_whole_estimate_in_its_weight(rng, monkeypatch):
+    X = rng.standard_normal((1500, 3)) @ linalg.sqrtm(block_correlation(3, 3, 0.6)).real
+    weights, chosen, seen = np.ones(1500), np.argsort(X[:, 0])[50:-49:100], []
+
+    def run(weights):
+        return explain(lambda X: X[:, 0] + X[:, 1] / 2, X, sample_weight=weights, nsamples=256).phi_X
+
+    def derivative(row):
+        change = 0.5 * (np.arange(1500) == row)
+        return run(weights + change) - run(weights - change)
+
+    expected = np.array([derivative(row) for row in chosen])
+    monkeypatch.setattr(
+        variance, "cluster_robust", lambda *given: seen.append(given[0]) or cluster_robust(*given)
+    )
+    run(weights)
+    found = sum((source.values - source.mean) * source.weights[:, None] for source in seen[0])[chosen]
+    assert np.linalg.norm(found - expected) < 0.1 * np.linalg.norm(expected)
+
+
+def test_the_error_terms_add_up_and_each_appears_where_it_should(rng):
+    X = np.column_stack([correlated(rng, 300, 3), rng.standard_normal(300)])
+    y, gappy, curved = X[:, 0] + rng.standard_normal(300), X.copy(), curved_pairs(300, 2, random_state=0)
+    gappy[::3, 1] = np.nan
+    always = {"rows", "skewness", "leak", "small_sample"}
+    for result, expected in [
+        (explain(lambda X: X[:, 0], X, y), {"map", "pool"}),
+        (explain(lambda X: X[:, 0], gappy, y, clusters=np.arange(300) // 3), {"map", "pool", "missing"}),
+        (unbraid.OTExplainer(LinearRegression())(X, y), {"map", "pool", "cross_fitting"}),
+        (unbraid.EOTExplainer(curved.model)(curved.X), {"pool", "learned_map"}),
+        (unbraid.LOCOExplainer(LinearRegression())(X, y), {"cross_fitting"}),
+    ]:
+        table = result.error_terms
+        assert list(table.index) == list(result.feature_names)
+        assert_allclose((table**2).sum(axis=1), result.se_X**2, rtol=1e-10)
+        assert set(table.columns[table.any()]) == always | expected
+
+
+def test_a_map_cannot_leave_out_its_error():
+    class Silent(unbraid.maps.base.Part):
+        encode = perturb = print
+
+    with pytest.raises(TypeError, match="error"):
+        Silent()
