@@ -2,10 +2,12 @@
 
 import multiprocessing
 import os
+import pickle
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -98,12 +100,6 @@ def test_threads_change_neither_the_result_nor_the_libraries_settings():
         assert_array_equal(result.ueifs_X, results[0].ueifs_X)
 
 
-@pytest.fixture
-def eager_workers(monkeypatch):
-    monkeypatch.setattr("unbraid._utils.tasks._workers_pay", lambda *_: True)
-
-
-@pytest.mark.usefixtures("eager_workers")
 def test_scikit_learns_settings_reach_threads_and_workers():
     frame = pd.DataFrame(X, columns=list("abcd"))
     by_name = make_pipeline(
@@ -111,39 +107,68 @@ def test_scikit_learns_settings_reach_threads_and_workers():
     )
     with sklearn.config_context(transform_output="pandas"):
         for kind, options in ((PermutationExplainer, {"batch_size": 64}), (LOCOExplainer, {})):
-            alone, shared = (kind(by_name, cv=2, n_jobs=jobs, **options)(frame, Y) for jobs in (1, 2))
-            assert_array_equal(shared.ueifs_X, alone.ueifs_X)
+            alone = kind(by_name, cv=2, n_jobs=1, **options)(frame, Y)
+            for n_jobs in (None, 2):
+                shared = kind(by_name, cv=2, n_jobs=n_jobs, **options)(frame, Y)
+                assert_array_equal(shared.ueifs_X, alone.ueifs_X)
 
 
 def where(shared, task, threads):
-    return task, os.getpid()
+    return task, os.getpid(), threading.get_ident()
 
 
-@pytest.mark.usefixtures("eager_workers")
-@pytest.mark.parametrize(("shared", "stays"), [(None, False), (threading.Lock(), True)])
-def test_tasks_go_to_workers_unless_they_cannot_be_sent(shared, stays):
-    tasks, processes = zip(*spread_tasks(where, shared, range(5), 2, 1.0), strict=True)
+def place_of_tasks(n_jobs):
+    tasks, processes, threads = zip(*spread_tasks(where, None, range(5), n_jobs), strict=True)
     assert tasks == tuple(range(5))
-    assert (os.getpid() in processes) == stays
+    if os.getpid() not in processes:
+        return "processes"
+    return "here" if threading.get_ident() in threads else "threads"
+
+
+@pytest.mark.skipif(joblib.cpu_count() < 2, reason="one core runs every default task in place")
+@pytest.mark.parametrize(
+    ("n_jobs", "config", "place"),
+    [
+        (None, {}, "threads"),
+        (1, {}, "here"),
+        (2, {}, "processes"),
+        (None, {"n_jobs": 1}, "here"),
+        (None, {"n_jobs": 2}, "processes"),
+        (None, {"backend": "loky"}, "processes"),
+        (2, {"backend": "threading"}, "threads"),
+    ],
+)
+def test_what_the_user_states_decides_where_tasks_run(n_jobs, config, place):
+    with joblib.parallel_config(**config):
+        assert place_of_tasks(n_jobs) == place
+
+
+def test_a_task_that_cannot_be_sent_is_an_error():
+    with pytest.raises(pickle.PicklingError):
+        list(spread_tasks(where, threading.Lock(), range(2), 2))
+
+
+def test_a_dead_worker_is_an_error():
+    def exit_if_worker(caller, task, threads):
+        if os.getpid() != caller:
+            os._exit(1)
+
+    with pytest.raises(BrokenExecutor):
+        list(spread_tasks(exit_if_worker, os.getpid(), range(2), 2))
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forking is safe only on Linux")
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.usefixtures("eager_workers")
 def test_a_forked_child_leaves_its_parents_workers_alone():
     def run():
-        assert [task for task, _ in spread_tasks(where, None, range(3), 2, 1.0)] == [0, 1, 2]
+        assert place_of_tasks(2) == "threads"
 
-    run()
+    assert place_of_tasks(2) == "processes"
     child = multiprocessing.get_context("fork").Process(target=run)
     child.start()
     child.join(30)
     child.kill()
     assert child.exitcode == 0
-
-
-def test_quick_tasks_start_no_workers():
-    assert {process for _, process in spread_tasks(where, None, range(5), 2, 0.001)} == {os.getpid()}
 
 
 def test_refits_that_run_side_by_side_get_one_thread_each():

@@ -1,27 +1,28 @@
-"""Runs tasks that share one large object: here, on worker processes, or on joblib's dask cluster."""
+"""Runs tasks that share one large object: here, on joblib's threads or processes, or on its dask cluster."""
 
-import contextlib
 import os
-import pickle
-import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import joblib
 
 from unbraid._utils.threads import single_threaded
 
+if TYPE_CHECKING:
+    from distributed import Client
+
+Shared = TypeVar("Shared")
+Task = TypeVar("Task")
 Output = TypeVar("Output")
-Work = Callable[[Any, Any, int], Output]
+Work = Callable[[Shared, Task, int], Output]
 
-# In seconds: starting joblib's workers, sending them a task, and how long they can be relied on to wait for more.
-_START_UP, _DISPATCH, _IDLE = 3.0, 0.01, 240.0
-_FIRST_PROCESS = os.getpid()
-_recent_work, _last_job = 0.0, 0.0
+_IMPORTING_PROCESS = os.getpid()
 
 
-def run_tasks(work: Work[Output], shared: Any, tasks: Sequence[Any], threads: int) -> Iterator[Output]:
+def run_tasks(
+    work: Work[Shared, Task, Output], shared: Shared, tasks: Sequence[Task], threads: int
+) -> Iterator[Output]:
     """Yields `work(shared, task, threads)` in order. On one machine the tasks take turns with every thread."""
     if (client := _cluster()) is not None:
         return _on_cluster(client, work, shared, tasks)
@@ -29,42 +30,35 @@ def run_tasks(work: Work[Output], shared: Any, tasks: Sequence[Any], threads: in
 
 
 def spread_tasks(
-    work: Work[Output], shared: Any, tasks: Sequence[Any], workers: int, seconds_each: float
+    work: Work[Shared, Task, Output], shared: Shared, tasks: Sequence[Task], n_jobs: int | None
 ) -> Iterator[Output]:
-    """Yields `work(shared, task, 1)` in order, from worker processes where they pay: most fits hold the GIL."""
+    """Yields `work(shared, task, 1)` in order, from tasks that run side by side.
+
+    They run on threads, one for each core, unless `n_jobs` or `joblib.parallel_config` states a number of jobs
+    or a backend. Then joblib's own rules hold.
+    """
+    from sklearn.utils.parallel import Parallel, delayed  # they pass on its settings
+
     if (client := _cluster()) is not None:
         yield from _on_cluster(client, work, shared, tasks)
         return
-    done = 0
-    # A forked child would wait for ever on its parent's workers.
-    if workers > 1 and os.getpid() == _FIRST_PROCESS and _workers_pay(seconds_each, len(tasks)):
-        from sklearn.utils.parallel import Parallel, delayed  # they pass on its settings
-
-        # What cannot be sent to a worker, or kills one, is run here.
-        with contextlib.suppress(pickle.PicklingError, BrokenExecutor):
-            parallel = Parallel(n_jobs=workers, return_as="generator")
-            for output in parallel(delayed(_alone)(work, shared, task) for task in tasks):
-                done += 1
-                yield output
-    yield from (_alone(work, shared, task) for task in tasks[done:])
+    n_jobs = n_jobs or joblib.parallel.get_active_backend()[1]
+    hints = {} if n_jobs else {"prefer": "threads"}
+    if os.getpid() != _IMPORTING_PROCESS:  # a forked child would wait for ever on its parent's workers
+        hints = {"prefer": "threads", "require": "sharedmem"}
+    parallel = Parallel(n_jobs=n_jobs or -1, return_as="generator", **hints)
+    with warnings.catch_warnings():  # threads can restore the warning filters out of order
+        yield from parallel(delayed(_alone)(work, shared, task) for task in tasks)
 
 
-def _workers_pay(seconds_each: float, tasks: int) -> bool:
-    """joblib keeps its workers, so many short jobs are worth their start-up as much as one long job is."""
-    global _recent_work, _last_job
-    if seconds_each < _DISPATCH:
-        return False
-    now = time.monotonic()
-    _recent_work, _last_job = seconds_each * tasks + _recent_work * (now - _last_job < _IDLE), now
-    return _recent_work > _START_UP
-
-
-def _cluster() -> Any:
+def _cluster() -> "Client | None":
     backend = joblib.parallel.get_active_backend()[0]
     return backend.client if type(backend).__name__ == "DaskDistributedBackend" else None
 
 
-def _on_cluster(client: Any, work: Work[Output], shared: Any, tasks: Sequence[Any]) -> Iterator[Output]:
+def _on_cluster(
+    client: "Client", work: Work[Shared, Task, Output], shared: Shared, tasks: Sequence[Task]
+) -> Iterator[Output]:
     import cloudpickle
 
     # As the result of a task, the object reaches each worker once, and unlike scattered data it can be made
@@ -74,6 +68,6 @@ def _on_cluster(client: Any, work: Work[Output], shared: Any, tasks: Sequence[An
     yield from parallel(joblib.delayed(_alone)(work, on_workers, task) for task in tasks)
 
 
-def _alone(work: Work[Output], shared: Any, task: Any) -> Output:
+def _alone(work: Work[Shared, Task, Output], shared: Shared, task: Task) -> Output:
     with single_threaded():
         return work(shared, task, 1)

@@ -83,9 +83,9 @@ class LOCOExplainer(GroupedExplainer):
         dataset, design = fitter.dataset, fitter.dataset.design
         targets, names = self._targets(data.names, data.movable)
         tasks = list(itertools.product(range(len(fitted)), targets.values()))
-        workers = data.threads if fitter.model.portable else 1
+        n_jobs = self.n_jobs if fitter.model.portable else 1
         alone = replace(fitter, model=fitter.model.on_one_thread())
-        refits = spread_tasks(_predict_without, alone, tasks, workers, min(fit.seconds for fit in fitted))
+        refits = spread_tasks(_predict_without, alone, tasks, n_jobs)
         predictions = list(tracked(refits, len(tasks), "Refitting", self.progress))
 
         outputs = np.array(list(targets), np.intp)

@@ -1,6 +1,5 @@
 """Fits the model in each fold, and finds how to evaluate and score it."""
 
-import time
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +22,6 @@ class FittedFold:
     evaluator: Evaluator
     probe: Floats  # predictions on a few of the fold's rows
     why_predict: str | None
-    seconds: float  # spent on the fit
 
 
 @dataclass(frozen=True)
@@ -47,16 +45,15 @@ class Fitter:
         return model if loss is None or loss.horizon is None else model.at_horizon(loss.horizon)
 
     def fit_fold(self, number: int, threads: int) -> FittedFold:
-        fold, table, start = self.dataset.folds[number], self.dataset.table, time.perf_counter()
+        fold, table = self.dataset.folds[number], self.dataset.table
         X = None if fold.train is None else table.container.take(fold.train)
         model = self.fit_model(number, X, threads)
-        seconds = time.perf_counter() - start
         probe = table.cells(fold.test[spaced(len(fold.test), _PROBE_ROWS)])
         expected = predict_cells(model.probe, table, probe.copy())
         if not self.native or model.is_function:
-            return FittedFold(model, PredictEvaluator(model, self.batch_size), expected, None, seconds)
+            return FittedFold(model, PredictEvaluator(model, self.batch_size), expected, None)
         evaluator, why = choose_evaluator(model, table, probe, expected, self.batch_size)
-        return FittedFold(model, evaluator, expected, why, seconds)
+        return FittedFold(model, evaluator, expected, why)
 
     def objective(self, fitted: list[FittedFold], threads: int) -> Objective:
         dataset, table = self.dataset, self.dataset.table
