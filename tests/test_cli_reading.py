@@ -69,6 +69,8 @@ SAME = {
     "clean": CSV,
     "semicolons and decimal commas": csv_of(sep=";", decimal=","),
     "quoted decimal commas": csv_of(decimal=","),
+    "spaces before quotes": csv_of(quoting=1).replace('","', '", "'),
+    "full-width digits": HEADER + "\n" + BODY.translate(str.maketrans("123-", "\uff11\uff12\uff13\u2212")),
     "tabs": csv_of(sep="\t"),
     "byte-order mark before a quote": "\ufeff" + csv_of(quoting=1),
     "CRLF": CSV.replace("\n", "\r\n"),
@@ -104,6 +106,7 @@ def test_options_settle_the_other_forms(read):
     assert_clean(read(csv_of(sep="\t").encode("utf-16"), "--encoding", "utf-16", name="table.txt"))
     assert_clean(read(gzip.compress(CSV.encode()), name="TABLE.CSV.GZ"))
     assert_clean(read(csv_of(na_rep="-999.0"), "--na=-999"))
+    assert_clean(read(csv_of(sep=";", decimal=",", na_rep="-9,5"), "--na=-9,5"))
     assert_clean(read("a,b,c,d,e\n" + CSV, "--skip-rows", "1"))
     assert_clean(read(CSV + "31,2,3,None,\n", "--drop-incomplete"))
     assert_clean(read(csv_of(TABLE.assign(**{"a, b": 1, "c": 2, "d": 3})), "--drop", "A, B", "c,d"))
@@ -146,6 +149,7 @@ REFUSED = {
     "row 6 has 6 fields": CSV.replace(CSV.splitlines()[5], CSV.splitlines()[5] + ",5"),
     "row 32 has 6 fields": CSV + "31,2,5,3,None,1\n",
     "cannot be read as a text table": CSV + '31,2,3,"None,1\n',
+    "unexpected end of data": CSV.replace(CSV.splitlines()[20], '31,2,3,None,"1'),
     "'<0.5' in row 6": with_cell("dose", "<0.5"),
     "'1_000' in row 6": with_cell("âge", "1_000"),
     "'2,5' in row 6": with_cell("dose", "2,5"),
@@ -209,10 +213,12 @@ def test_a_file_of_another_kind_is_refused(read, name, cause):
 
 
 def test_a_table_past_the_limit_is_refused_unparsed(read, monkeypatch):
+    unparsable = CSV.replace(CSV.splitlines()[3], '"31"2,2,3,None,1')
+    with pytest.raises(ValueError, match="cannot be read as a text table"):
+        read(unparsable)
     monkeypatch.setattr(reading, "MAX_CELLS", 100)
-    monkeypatch.setattr(pd, "read_csv", None)
     with pytest.raises(ValueError, match="more than 100 cells"):
-        read(CSV)
+        read(unparsable)
 
 
 def test_the_decimal_option_decides_what_a_point_means(read):

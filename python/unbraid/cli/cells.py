@@ -1,19 +1,21 @@
 """From raw cells to numbers or labels. What could be read in two ways is refused, naming the remedy."""
 
-import numbers
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from decimal import Decimal
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from unbraid.cli.names import listed, tidy
+from unbraid._utils.arrays import Flags, Floats, Indices
+from unbraid.cli.names import folded, listed, tidy
+from unbraid.cli.reading import Cells
+
+Values: TypeAlias = Floats | pd.Categorical
 
 _MISSING = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "null", "<na>", "?", "."}
@@ -21,20 +23,11 @@ _MISSING = frozenset(
 )
 # Among labels, these can be real answers.
 _MISSING_AMONG_NUMBERS = frozenset({"none", "missing", "-", "--", "\u2013", "\u2014"})
-_USUAL_GAPS = ("", "NA", "N/A", "NaN")
-_TYPED_NUMBERS = ("floating", "integer", "mixed-integer-float")
-_BOOLEANS = frozenset({"true", "false"})
-_AS_ASCII = str.maketrans("\u2212\uff0d\uff0e\uff0c", "--.,")  # the minus sign, and full-width marks
-_PLAIN = r"^[-+0-9.,eE]*$"
-_THOUSANDS_OR_DECIMALS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_OTHER_DIGIT = re.compile(r"[^\D0-9]")
+_AS_ASCII = str.maketrans(
+    "\u2212\uff0d\uff0e\uff0c\u2019", "--.,'"
+)  # minus sign, full-width marks, apostrophe
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # for decimals, and for thousands
-_NUMBER = {
-    style: re.compile(
-        rf"[-+]?(((\d+|[1-9]\d{{0,2}}([ '\u2019{group}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
-        r"(e[-+]?\d+)?|inf(inity)?)"
-    )
-    for style, (mark, group) in _MARKS.items()
-}
 
 
 @dataclass(frozen=True)
@@ -50,22 +43,21 @@ class _Column:
     """Labels, or the numbers that the column holds under each decimal mark that can read it."""
 
     labels: pd.Categorical | None = None
-    readings: dict[str, np.ndarray] = field(default_factory=dict)
+    readings: dict[str, Floats] = field(default_factory=dict)
     example: str = ""  # a cell that holds a decimal mark, and where it is
 
 
 def read_cells(
-    raw: Mapping[str, Any], row_numbers: np.ndarray, rules: CellRules
-) -> tuple[dict[str, Any], list[str]]:
+    raw: Mapping[str, Cells], row_numbers: Indices, rules: CellRules
+) -> tuple[dict[str, Values], list[str]]:
     """Each column as floats or a `Categorical`, and notes on how they were read."""
     reader = _Reader(row_numbers, rules)
     columns = {name: reader.column(name, cells) for name, cells in raw.items()}
     style = _decimal_mark({name: column for name, column in columns.items() if column.readings}, rules)
-    values: dict[str, Any] = {}
-    for name, column in columns.items():
-        values[name] = (
-            column.labels if column.labels is not None else reader.checked(name, column.readings[style])
-        )
+    values = {
+        name: reader.checked(name, column.readings[style]) if column.readings else column.labels
+        for name, column in columns.items()
+    }
     notes = ["numbers were read with a decimal comma."] if style == "comma" else []
     if reader.markers:
         notes.append(
@@ -75,42 +67,42 @@ def read_cells(
 
 
 class _Reader:
-    def __init__(self, row_numbers: np.ndarray, rules: CellRules) -> None:
+    def __init__(self, row_numbers: Indices, rules: CellRules) -> None:
         self.row_numbers, self.rules = row_numbers, rules
-        self.stated = {tidy(text).casefold() for text in rules.missing}
-        self.stated_numbers = [value for text in self.stated if (value := _number(text, "point")) is not None]
+        self.stated_missing = {folded(text) for text in rules.missing}
+        self.missing_numbers = _parse(_numerals(self.stated_missing), "point")
         self.markers: Counter[str] = Counter()
 
-    def column(self, name: str, cells: Any) -> _Column:
-        if name not in self.rules.categorical and (plain := self._plain(cells)) is not None:
-            return plain
+    def column(self, name: str, cells: Cells) -> _Column:
+        as_written = name in self.rules.categorical
+        if cells.dtype.kind in "fiu" and not as_written:
+            values = pd.Series(cells).to_numpy(dtype=np.float64, na_value=np.nan)
+            return _Column(readings=dict.fromkeys(_MARKS, values))
         try:
             codes, distinct = pd.factorize(cells, sort=isinstance(cells, pd.Categorical))
         except TypeError:
             raise ValueError(f"column {name!r} holds lists or records; leave it out with --drop") from None
         counts = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
-        texts = [_text(cell) for cell in distinct]
-        gaps = self.stated | (_MISSING if name not in self.rules.categorical else {""})
-        if name not in self.rules.categorical and not isinstance(cells, pd.Categorical):
-            unwritten = gaps | _MISSING_AMONG_NUMBERS
-            present = np.array([text.casefold() not in unwritten for text in texts], dtype=bool)
-            found = {
-                style: [_value(cell, text, style) for cell, text in zip(distinct, texts, strict=True)]
-                for style in _MARKS
-            }
-            numeric = np.array(
-                [pair != (None, None) for pair in zip(*found.values(), strict=True)], dtype=bool
-            )
-            numeric &= present
+        missing = self.stated_missing | ({""} if as_written else _MISSING)
+        if not as_written and not isinstance(cells, pd.Categorical):
+            distinct = np.asarray(distinct, dtype=object)
+            numerals = _numerals(distinct)
+            present = ~np.asarray(pc.is_in(numerals, _numerals(missing | _MISSING_AMONG_NUMBERS)))
+            parsed = {style: _parse(numerals, style) for style in _MARKS}
+            # A cell that the file stores as a number is spelled with a point, whatever the table's mark.
+            typed = [not isinstance(cell, str) for cell in distinct]
+            parsed["comma"] = np.where(typed, parsed["point"], parsed["comma"])
+            numeric = present & ~(np.isnan(parsed["point"]) & np.isnan(parsed["comma"]))
             if numeric.any() and (2 * counts[numeric].sum() >= counts[present].sum() or numeric.sum() > 20):
-                self._count_markers(texts, counts, present)
-                return self._numbers(name, codes, texts, present, found)
-        present = np.array([text.casefold() not in gaps for text in texts], dtype=bool)
-        self._count_markers(texts, counts, present)
-        return _Column(self._labels(name, codes, texts, present, getattr(cells, "ordered", False)))
+                self._count_markers(distinct, counts, present)
+                return self._numbers(name, codes, distinct, present, parsed)
+        texts = [_text(cell) for cell in distinct]
+        labels = [None if text.casefold() in missing else text for text in texts]
+        self._count_markers(distinct, counts, pd.notna(labels))
+        return _Column(self._labels(name, codes, labels, getattr(cells, "ordered", False)))
 
-    def checked(self, name: str, values: np.ndarray) -> np.ndarray:
-        for marker in self.stated_numbers:
+    def checked(self, name: str, values: Floats) -> Floats:
+        for marker in self.missing_numbers:
             if (marked := values == marker).any():
                 self.markers[f"{marker:g}"] += int(marked.sum())
                 values = np.where(marked, np.nan, values)
@@ -121,80 +113,34 @@ class _Reader:
             )
         return values
 
-    def _plain(self, cells: Any) -> _Column | None:
-        """Nearly every column holds typed or plainly written numbers, and need not be read cell by cell."""
-        if cells.dtype.kind in "fiu":
-            values = pd.Series(cells).to_numpy(dtype=np.float64, na_value=np.nan)
-            return _Column(readings=dict.fromkeys(_MARKS, values))
-        if not isinstance(cells, np.ndarray):
-            return None
-        if pd.api.types.infer_dtype(cells, skipna=False) == "string":
-            return self._plain_text(cells)
-        gaps = pd.Series(cells, dtype=object).isin(_USUAL_GAPS).to_numpy()
-        values = np.full(len(cells), np.nan)
-        if pd.api.types.infer_dtype(cells[~gaps], skipna=False) not in _TYPED_NUMBERS:
-            return None
-        values[~gaps] = cells[~gaps]
-        self.markers.update(filter(None, cells[gaps]))
-        return _Column(readings=dict.fromkeys(_MARKS, values))
-
-    def _plain_text(self, cells: np.ndarray) -> _Column | None:
-        texts = pa.array(cells, pa.large_string())
-        gaps = pc.is_in(texts, pa.array(_USUAL_GAPS)).to_numpy(zero_copy_only=False)
-        present, values = texts.filter(pa.array(~gaps)), np.full(len(cells), np.nan)
-        if not pc.all(pc.match_substring_regex(present, _PLAIN)).as_py():
-            return None
-        column = _Column(readings=dict.fromkeys(_MARKS, values))
-        if styles := [
-            style for style, (mark, _) in _MARKS.items() if pc.any(pc.match_substring(present, mark)).as_py()
-        ]:
-            telling = (at for at in np.flatnonzero(~gaps) if _shows_decimal_mark(cells[at]))
-            if len(styles) > 1 or (at := next(telling, None)) is None:
-                return None
-            column = _Column(
-                readings={styles[0]: values}, example=f"{cells[at]!r} in row {self.row_numbers[at]}"
-            )
-        try:
-            values[~gaps] = pc.replace_substring(present, ",", ".").cast(pa.float64()).to_numpy()
-        except ValueError:
-            return None
-        self.markers.update(filter(None, cells[gaps]))
-        return column
-
-    def _count_markers(self, texts: list[str], counts: np.ndarray, present: np.ndarray) -> None:
-        for at in np.flatnonzero(~present):
-            if texts[at]:
-                self.markers[texts[at]] += int(counts[at])
+    def _count_markers(self, distinct: Cells, counts: Indices, present: Flags) -> None:
+        for text, count in zip(map(_text, distinct[~present]), counts[~present], strict=True):
+            if text:
+                self.markers[text] += int(count)
 
     def _numbers(
-        self, name: str, codes: np.ndarray, texts: list[str], present: np.ndarray, found: dict[str, list[Any]]
+        self, name: str, codes: Indices, distinct: Cells, present: Flags, parsed: dict[str, Floats]
     ) -> _Column:
-        def place(at: int | np.intp) -> str:
-            return f"{listed([texts[at]])} in row {self.row_numbers[(codes == at).argmax()]}"
+        def first_of(chosen: Flags) -> str:
+            at = chosen.argmax()
+            return f"{listed([_text(distinct[at])])} in row {self.row_numbers[(codes == at).argmax()]}"
 
-        unread = {
-            style: [at for at in np.flatnonzero(present) if values[at] is None]
-            for style, values in found.items()
-        }
-        if all(unread.values()):
-            at = min(unread.values(), key=len)[0]
-            raise ValueError(
-                f"column {name!r} holds numbers, but {place(at)} is not one like the rest; correct or delete "
-                "it, read it as missing with --na, or read the column as categories with --categorical"
-            )
+        unread = {style: present & np.isnan(values) for style, values in parsed.items()}
         readings = {
-            style: np.append(np.where(present, np.array(values, dtype=np.float64), np.nan), np.nan)[codes]
-            for style, values in found.items()
-            if not unread[style]
+            style: np.append(np.where(present, values, np.nan), np.nan)[codes]
+            for style, values in parsed.items()
+            if not unread[style].any()
         }
-        differing = [at for at in np.flatnonzero(present) if found["point"][at] != found["comma"][at]]
-        telling = [*unread["point"], *unread["comma"], *differing]
-        return _Column(readings=readings, example=place(telling[0]) if telling else "")
+        fewest, most = sorted(unread.values(), key=np.count_nonzero)
+        if not readings:
+            raise ValueError(
+                f"column {name!r} holds numbers, but {first_of(fewest)} is not one like the rest; correct or "
+                "delete it, read it as missing with --na, or read the column as categories with --categorical"
+            )
+        telling = most if most.any() else present & (parsed["point"] != parsed["comma"])
+        return _Column(readings=readings, example=first_of(telling) if telling.any() else "")
 
-    def _labels(
-        self, name: str, codes: np.ndarray, texts: list[str], present: np.ndarray, ordered: bool
-    ) -> pd.Categorical:
-        labels = [text if kept else None for text, kept in zip(texts, present, strict=True)]
+    def _labels(self, name: str, codes: Indices, labels: list[str | None], ordered: bool) -> pd.Categorical:
         levels = list(dict.fromkeys(label for label in labels if label is not None))
         spellings: dict[str, str] = {}
         for level in levels if name not in self.rules.categorical else ():
@@ -207,28 +153,30 @@ class _Reader:
         return pd.Categorical(cells, categories=levels if ordered else sorted(levels), ordered=ordered)
 
 
-def _shows_decimal_mark(text: str) -> bool:
-    return ("." in text or "," in text) and not _THOUSANDS_OR_DECIMALS.fullmatch(text)
+def _text(cell: object) -> str:
+    text = tidy(cell).removesuffix(".0") if pd.api.types.is_number(cell) else tidy(cell)
+    return text.lower() if text.lower() in ("true", "false") else text
 
 
-def _is_number(cell: Any) -> bool:
-    return isinstance(cell, numbers.Real | Decimal) and not isinstance(cell, bool)
+def _numerals(cells: Collection[object]) -> pa.Array:
+    """Each cell as folded text, with the ASCII digits and marks that Arrow can read."""
+    texts = pa.array(list(map(str, cells)), pa.large_string())
+    unusual = pc.match_substring_regex(texts, "[^-+0-9.,e]")
+    tidied = [
+        _OTHER_DIGIT.sub(lambda digit: str(int(digit[0])), folded(text).translate(_AS_ASCII))
+        for text in texts.filter(unusual).to_pylist()
+    ]
+    return pc.replace_with_mask(texts, unusual, pa.array(tidied, texts.type))
 
 
-def _text(cell: Any) -> str:
-    text = tidy(cell).removesuffix(".0") if _is_number(cell) else tidy(cell)
-    return text.lower() if text.lower() in _BOOLEANS else text
-
-
-def _value(cell: Any, text: str, style: str) -> float | None:
-    return float(cell) if _is_number(cell) else _number(text, style)
-
-
-def _number(text: str, style: str) -> float | None:
-    if not _NUMBER[style].fullmatch(text := text.lower().translate(_AS_ASCII)):
-        return None
-    mark, group = _MARKS[style]
-    return float(re.sub(f"[ '\u2019{group}]", "", text).replace(mark, "."))
+def _parse(numerals: pa.Array, style: str) -> Floats:
+    """The number that each text spells under this decimal mark, or NaN."""
+    mark, thousands = _MARKS[style]
+    whole = rf"(\d+|[1-9]\d{{0,2}}([ '{thousands}]\d{{3}})+)"
+    number = rf"^[-+]?(({whole}([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?|inf(inity)?)$"
+    valid = pc.if_else(pc.match_substring_regex(numerals, number), numerals, None)
+    digits = pc.replace_substring_regex(valid, f"[ '{thousands}]", "")
+    return np.asarray(pc.replace_substring(digits, mark, ".").cast(pa.float64()))
 
 
 def _decimal_mark(columns: dict[str, _Column], rules: CellRules) -> str:

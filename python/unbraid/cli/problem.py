@@ -2,13 +2,12 @@
 
 from argparse import Namespace
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from unbraid._utils.arrays import all_whole
-from unbraid.cli.cells import CellRules, read_cells
+from unbraid._utils.arrays import Flags, Floats, Indices, all_whole
+from unbraid.cli.cells import CellRules, Values, read_cells
 from unbraid.cli.names import Names, listed, tidy
 from unbraid.cli.reading import Source, read_raw
 from unbraid.cli.screening import refuse_totals, screen
@@ -23,7 +22,7 @@ _LISTS = ("drop", "keep", "categorical", "adjust")
 class Problem:
     X: pd.DataFrame
     target: Target
-    weights: np.ndarray | None
+    weights: Floats | None
     clusters: np.ndarray | None
     adjust: list[str]
     groups: dict[str, list[str]]
@@ -59,13 +58,13 @@ def read_problem(options: Namespace) -> Problem:
     if texts := [name for name, values in features.items() if isinstance(values, pd.Categorical)]:
         notes.append(f"read as categories: {listed(texts)}.")
 
-    numbers = raw.row_numbers[complete]
-    target = read_target(roles, special, numbers, options.task, options.loss, options.folds)
+    row_numbers = raw.row_numbers[complete]
+    target = read_target(roles, special, row_numbers, options.task, options.loss, options.folds)
     adjust = [name for name in lists["adjust"] if name in features]
     return Problem(
         X=pd.DataFrame({name: _narrowed(values[complete]) for name, values in features.items()}),
         target=target,
-        weights=_weights(roles["weights"], special["weights"], numbers) if "weights" in roles else None,
+        weights=_weights(roles["weights"], special["weights"], row_numbers) if "weights" in roles else None,
         clusters=np.asarray(special["clusters"]) if "clusters" in roles else None,
         adjust=adjust,
         groups=_groups(options, Names((name for name in features if name not in adjust), "scored feature")),
@@ -83,8 +82,8 @@ def _refuse_double_roles(roles: dict[str, str], lists: dict[str, list[str]]) -> 
 
 
 def _complete_rows(
-    columns: dict[str, Any], roles: dict[str, str], row_numbers: np.ndarray, may_skip: bool
-) -> np.ndarray:
+    columns: dict[str, Values], roles: dict[str, str], row_numbers: Indices, may_skip: bool
+) -> Flags:
     complete = np.ones(len(row_numbers), dtype=bool)
     numeric = [values for values in columns.values() if isinstance(values, np.ndarray)]
     if len(numeric) > 2 and len(row_numbers) > 1:
@@ -106,14 +105,14 @@ def _complete_rows(
     return complete
 
 
-def _narrowed(values: Any) -> Any:
+def _narrowed(values: Values) -> Values:
     """Whole numbers become integers by their values, so that 12, 12.0 and every file format agree."""
     if isinstance(values, pd.Categorical):
         return values.remove_unused_categories()
     return values.astype(np.int64) if all_whole(values) and np.abs(values).max() < 2**53 else values
 
 
-def _weights(name: str, values: Any, row_numbers: np.ndarray) -> np.ndarray:
+def _weights(name: str, values: Values, row_numbers: Indices) -> Floats:
     if isinstance(values, pd.Categorical):
         raise ValueError(f"the --weights column {name!r} holds text, such as {listed(values[:1])}")
     if (values < 0).any():

@@ -5,15 +5,19 @@ import csv
 import gzip
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from unbraid._utils.arrays import Indices
 from unbraid.cli.names import Names, folded, listed, tidy
+
+Cells: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray  # one column, as the file holds it
+Rows = Sequence[Sequence[object]]
 
 MAX_CELLS = 25_000_000
 MAX_BYTES = 500_000_000
@@ -35,8 +39,8 @@ class Source:
 
 @dataclass(frozen=True)
 class RawTable:
-    columns: dict[str, Any]  # arrays of cells
-    row_numbers: np.ndarray  # as a spreadsheet shows them
+    columns: dict[str, Cells]
+    row_numbers: Indices  # as a spreadsheet shows them
     unnamed: frozenset[str]  # columns that had no name, and are now called "column 3" or the like
     separator: str | None
     notes: list[str]
@@ -82,14 +86,14 @@ def _read_parquet(source: Source) -> RawTable:
     if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(named)
     columns = [column.array for _, column in frame.items()]
-    return _named(source, list(frame.columns), columns, np.arange(len(frame)) + 1, None, [])
+    return _named(source, frame.columns, columns, np.arange(len(frame)) + 1, None, [])
 
 
 def _read_workbook(source: Source) -> RawTable:
-    def cells(book: pd.ExcelFile, sheet: str, rows: int | None) -> np.ndarray:
+    def cells(book: pd.ExcelFile, sheet: str, rows: int) -> Rows:
         with _reading(source, "a workbook"):
             frame = pd.read_excel(book, sheet, header=None, nrows=rows, dtype=object, na_filter=False)
-        return frame.to_numpy()[source.skip_rows :]
+        return frame.to_numpy()[source.skip_rows :].tolist()
 
     with _reading(source, "a workbook"):
         book = pd.ExcelFile(source.path, engine="calamine")
@@ -99,23 +103,24 @@ def _read_workbook(source: Source) -> RawTable:
             sheets = [Names(sheets, "sheet").find("--sheet", source.sheet)]
         heads = {sheet: cells(book, sheet, source.skip_rows + _HEAD_ROWS) for sheet in sheets}
         fits = {sheet: _best_header(head, source.expected)[0] for sheet, head in heads.items()}
-        if len(rivals := [sheet for sheet, (has_name, width) in fits.items() if has_name and width > 1]) > 1:
-            raise ValueError(f"sheets {listed(rivals)} all have {source.expected!r}; choose one with --sheet")
+        if len(matches := [sheet for sheet, (has_name, width) in fits.items() if has_name and width > 1]) > 1:
+            raise ValueError(
+                f"sheets {listed(matches)} all have {source.expected!r}; choose one with --sheet"
+            )
         sheet = max(fits, key=fits.__getitem__)
-        most_rows = MAX_CELLS // max(heads[sheet].shape[1], 1)
-        grid = cells(book, sheet, source.skip_rows + most_rows + 1)
-        _check_size(source, len(grid), most_rows)
-        return _below_header(source, grid, None, [f"read sheet {sheet!r}."] if len(sheets) > 1 else [])
+        most_rows = MAX_CELLS // max([1, *map(len, heads[sheet])])
+        rows = cells(book, sheet, source.skip_rows + most_rows + 1)
+        _check_size(source, len(rows), most_rows)
+        return _below_header(source, rows, None, [f"read sheet {sheet!r}."] if len(sheets) > 1 else [])
 
 
 def _read_text(source: Source) -> RawTable:
-    opener: Any = gzip.open if source.path.suffix.lower() == ".gz" else open
+    opener = gzip.open if source.path.suffix.lower() == ".gz" else open
 
     def lines() -> Iterator[str]:
         with opener(source.path, "rt", encoding=source.encoding) as stream:
-            yield from (
-                line.removeprefix("\ufeff") for line in itertools.islice(stream, source.skip_rows, None)
-            )
+            for line in itertools.islice(stream, source.skip_rows, None):
+                yield line.removeprefix("\ufeff")
 
     with _reading(source, "a text table"):
         head = list(itertools.islice(lines(), _HEAD_ROWS))
@@ -127,20 +132,9 @@ def _read_text(source: Source) -> RawTable:
         raise ValueError(f"{source.path} is binary or UTF-16; if it is text, give --encoding utf-16-le")
     _check_size(source, count, most_rows)
     with _reading(source, "a text table"):
-        # Unlike pandas' and Arrow's quick readers, this one tells a short row from one that ends in empty cells.
+        # Arrow's reader lets an unclosed quote swallow the rows below it, and pandas' pads a short row.
         rows = list(csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=True))
-    lengths = np.array([len(row) for row in rows], dtype=np.intp)
-    width = max(1, lengths[:_HEAD_ROWS].max(initial=0))
-    if (lengths > width).any():
-        at = (lengths > width).argmax()
-        raise ValueError(
-            f"row {at + source.skip_rows + 1} has {lengths[at]} fields, but those above have at most {width}; "
-            f"it begins with {listed(rows[at][:3])}"
-        )
-    grid = np.full((len(rows), width), None)
-    for cells, row in zip(grid, rows, strict=True):
-        cells[: len(row)] = row
-    return _below_header(source, grid, separator, [])
+    return _below_header(source, rows, separator, [])
 
 
 def _split_head(lines: list[str], separator: str) -> list[list[str]]:
@@ -161,15 +155,15 @@ def _check_size(source: Source, rows: int, most_rows: int) -> None:
         raise ValueError(f"{source.path} has more than {MAX_CELLS:,} cells; save it as Parquet")
 
 
-def _is_blank(cell: Any) -> bool:
+def _is_blank(cell: object) -> bool:
     return not cell.strip() if isinstance(cell, str) else bool(pd.isna(cell))
 
 
-def _filled(row: Iterable[Any]) -> int:
+def _filled(row: Iterable[object]) -> int:
     return sum(not _is_blank(cell) for cell in row)
 
 
-def _best_header(rows: Any, expected: str) -> tuple[tuple[bool, int], int]:
+def _best_header(rows: Rows, expected: str) -> tuple[tuple[bool, int], int]:
     """Whether the header holds the name and how many cells it fills, and then its position.
 
     It is the first row with the name that is not far emptier than the others, as a title would be. Merely the
@@ -182,8 +176,8 @@ def _best_header(rows: Any, expected: str) -> tuple[tuple[bool, int], int]:
     return (bool(holders), filled.get(first, 0)), first
 
 
-def _below_header(source: Source, grid: np.ndarray, separator: str | None, notes: list[str]) -> RawTable:
-    (_, filled), at = _best_header(grid[:_HEAD_ROWS], source.expected)
+def _below_header(source: Source, rows: Rows, separator: str | None, notes: list[str]) -> RawTable:
+    (_, filled), at = _best_header(rows[:_HEAD_ROWS], source.expected)
     if not filled:
         raise ValueError(f"{source.path} has no header in its first {_HEAD_ROWS} rows; try --skip-rows")
     if filled == 1:
@@ -191,45 +185,45 @@ def _below_header(source: Source, grid: np.ndarray, separator: str | None, notes
             f"the header of {source.path} has only one name, but a target and a feature are needed"
             + ("; columns must be separated by commas, semicolons, tabs or bars" if separator else "")
         )
-    numbers = np.arange(len(grid)) + source.skip_rows + 1
-    above = [_filled(row) for row in grid[:at]]
+    row_numbers = np.arange(len(rows)) + source.skip_rows + 1
+    above = [_filled(row) for row in rows[:at]]
     if max(above, default=0) >= max(filled - 1, 2):
         raise ValueError(
-            f"{source.expected!r} is in row {numbers[at]}, but row {numbers[np.argmax(above)]} may be "
-            f"the header; check the name, or give --skip-rows {numbers[at] - 1}"
+            f"{source.expected!r} is in row {row_numbers[at]}, but row {row_numbers[np.argmax(above)]} may be "
+            f"the header; check the name, or give --skip-rows {row_numbers[at] - 1}"
         )
     if any(above):
-        notes.append(f"the header is in row {numbers[at]}; the text above it was skipped.")
+        notes.append(f"the header is in row {row_numbers[at]}; the text above it was skipped.")
 
-    used = np.array([number > at and not all(map(_is_blank, row)) for number, row in enumerate(grid)])
-    header, body, numbers = grid[at], grid[used], numbers[used]
-    if separator is not None:
-        _check_lengths(header, body, numbers)
-    return _named(source, list(header), list(body.T), numbers, separator, notes)
+    used = [position for position in range(at + 1, len(rows)) if not all(map(_is_blank, rows[position]))]
+    header, body, row_numbers = rows[at], [rows[position] for position in used], row_numbers[used]
+    _check_lengths(header, body, row_numbers)
+    grid = pd.DataFrame([header, *(row[: len(header)] for row in body)], dtype=object).to_numpy()
+    return _named(source, header, grid[1:].T, row_numbers, separator, notes)
 
 
-def _check_lengths(header: np.ndarray, body: np.ndarray, numbers: np.ndarray) -> None:
+def _check_lengths(header: Sequence[object], body: Rows, row_numbers: Indices) -> None:
     """A lost or extra separator would put every later value of its row under the wrong name."""
-    lengths, width = pd.notna(body).sum(axis=1), int(pd.notna(header).sum())
+    lengths = np.array([len(row) for row in body])
     named = max(at for at, cell in enumerate(header) if not _is_blank(cell)) + 1
-    for at in np.flatnonzero(lengths != width):
-        padded_alike = lengths[at] == np.median(lengths[:_HEAD_ROWS]) and not _filled(body[at, named:])
+    for at in np.flatnonzero(lengths != len(header)).tolist():
+        padded_alike = lengths[at] == np.median(lengths[:_HEAD_ROWS]) and not _filled(body[at][named:])
         if lengths[at] < named or not padded_alike:
             raise ValueError(
-                f"row {numbers[at]} has {lengths[at]} fields, but the header has {width}; it begins with "
-                f"{listed(body[at, : min(lengths[at], 3)])}"
+                f"row {row_numbers[at]} has {lengths[at]} fields, but the header has {len(header)}; "
+                f"it begins with {listed(body[at][:3])}"
             )
 
 
 def _named(
     source: Source,
-    header: list[Any],
-    columns: list[Any],
-    numbers: np.ndarray,
+    header: Iterable[object],
+    columns: Iterable[Cells],
+    row_numbers: Indices,
     separator: str | None,
     notes: list[str],
 ) -> RawTable:
-    if not len(numbers):
+    if not len(row_numbers):
         raise ValueError(f"{source.path} has no rows below its header")
     names, kept, unnamed = [], [], set()
     for position, (cell, column) in enumerate(zip(header, columns, strict=True), 1):
@@ -241,4 +235,4 @@ def _named(
         kept.append(column)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"{source.path} has more than one column named {listed(repeated)}; rename them")
-    return RawTable(dict(zip(names, kept, strict=True)), numbers, frozenset(unnamed), separator, notes)
+    return RawTable(dict(zip(names, kept, strict=True)), row_numbers, frozenset(unnamed), separator, notes)

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Collection, Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from unbraid._utils.arrays import all_whole
+from unbraid._utils.arrays import Floats, Indices, all_whole
+from unbraid.cli.cells import Values
 from unbraid.cli.names import listed
+from unbraid.cli.reading import Cells
 from unbraid.data.columns import FEW_VALUES, MAX_LEVELS
 
 _IDENTIFIER_NAME = re.compile(
@@ -29,8 +30,8 @@ _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 
 
 def screen(
-    columns: Mapping[str, Any], unnamed: Collection[str], kept: Collection[str]
-) -> tuple[dict[str, Any], list[str]]:
+    columns: Mapping[str, Values], unnamed: Collection[str], kept: Collection[str]
+) -> tuple[dict[str, Values], list[str]]:
     """The columns that can be features, and notes on the others. Those in `kept` need only be usable."""
     features, left_out = {}, dict[str, list[str]]()
     for name, values in columns.items():
@@ -44,7 +45,7 @@ def screen(
     return features, notes
 
 
-def refuse_totals(columns: Mapping[str, Any], row_numbers: np.ndarray) -> None:
+def refuse_totals(columns: Mapping[str, Cells], row_numbers: Indices) -> None:
     """A row of totals would pass for an extreme case. `columns` holds raw cells, dropped columns included."""
     for name, cells in columns.items():
         last = cells[-1]
@@ -55,7 +56,7 @@ def refuse_totals(columns: Mapping[str, Any], row_numbers: np.ndarray) -> None:
             )
 
 
-def _why_left_out(name: str, values: Any, unnamed: bool, kept: bool) -> str | None:
+def _why_left_out(name: str, values: Values, unnamed: bool, kept: bool) -> str | None:
     present = values[~pd.isna(values)]
     if not len(present):
         return "no values"
@@ -75,13 +76,13 @@ def _why_left_out(name: str, values: Any, unnamed: bool, kept: bool) -> str | No
     return None
 
 
-def _whole_and_distinct(values: Any) -> bool:
+def _whole_and_distinct(values: Values) -> bool:
     if isinstance(values, pd.Categorical) or len(values) < 10 or not all_whole(values):
         return False
     return len(np.unique(values)) == len(values)
 
 
-def _why_not_numbers(name: str, values: np.ndarray, unnamed: bool) -> str | None:
+def _why_not_numbers(name: str, values: Floats, unnamed: bool) -> str | None:
     if not _whole_and_distinct(values):
         return None
     named_so = _IDENTIFIER_NAME.fullmatch(name) or _UNIT_NAME.fullmatch(name)
