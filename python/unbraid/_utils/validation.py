@@ -2,21 +2,22 @@
 
 import difflib
 import numbers
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
 from unbraid._utils.arrays import Indices
 
+ColumnSelection = str | int | Iterable[str | int]  # names, positions or a mask
 
-def one_of(option: str, value: Any, valid: Collection[str]) -> str:
+
+def one_of(option: str, value: object, valid: Collection[str]) -> str:
     if not isinstance(value, str) or value not in valid:
         raise ValueError(f"{option} must be one of {', '.join(map(repr, valid))}, not {value!r}")
     return value
 
 
-def whole_number(option: str, value: Any, lowest: int, highest: float = np.inf) -> int:
+def whole_number(option: str, value: object, lowest: int, highest: float = np.inf) -> int:
     if (
         isinstance(value, bool)
         or not isinstance(value, numbers.Integral)
@@ -27,7 +28,7 @@ def whole_number(option: str, value: Any, lowest: int, highest: float = np.inf) 
     return int(value)
 
 
-def number_between(option: str, value: Any, lowest: float, highest: float) -> float:
+def number_between(option: str, value: object, lowest: float, highest: float) -> float:
     """The bounds themselves are refused."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not lowest < float(value) < highest:
         bounds = [
@@ -39,9 +40,9 @@ def number_between(option: str, value: Any, lowest: float, highest: float) -> fl
     return float(value)
 
 
-def positions_of(option: str, wanted: Any, names: Sequence[str] | np.ndarray) -> Indices:
+def positions_of(option: str, wanted: ColumnSelection, names: Sequence[str] | np.ndarray) -> Indices:
     """Positions of the columns that are given by name, by position or as a mask; each appears once."""
-    items: list[Any] = [wanted] if isinstance(wanted, str | numbers.Integral) else list(wanted)
+    items = [wanted] if isinstance(wanted, str | int | np.integer) else list(wanted)
     if items and all(isinstance(item, bool | np.bool_) for item in items):
         if len(items) != len(names):
             raise ValueError(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from unbraid._utils.validation import one_of, positions_of
 from unbraid.data.containers import Storage
 from unbraid.data.rules import ColumnRules, Kind
 
+ColumnTypes = Mapping[str, str] | Mapping[int, str] | Mapping[str | int, str]  # by name or position
 COLUMN_TYPES = ("continuous", "bounded", "ordinal", "nominal", "fixed")
 FEW_VALUES = 20
 MAX_LEVELS = 200
@@ -51,7 +51,7 @@ def survey(blocks: Iterator[Floats], limits: np.ndarray) -> Survey:
     return Survey(lowest, highest, observed, observed < rows, values or {})
 
 
-def stated_types(column_types: Mapping[Any, str] | None, names: list[str]) -> dict[int, str]:
+def stated_types(column_types: ColumnTypes | None, names: list[str]) -> dict[int, str]:
     if column_types is not None and not isinstance(column_types, Mapping):
         raise TypeError(Message("column_types must be {a dict} from column names or positions to types"))
     return {

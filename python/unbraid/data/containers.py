@@ -3,8 +3,9 @@
 A text, boolean or categorical column becomes its labels' positions.
 """
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import narwhals as nw
 import numpy as np
@@ -14,13 +15,16 @@ from scipy import sparse
 from unbraid._utils.arrays import Floats, Indices, runs
 from unbraid._utils.messages import Message
 
+# A user's own table: an array, nested list, sparse matrix or data frame. They share no base class.
+TableLike: TypeAlias = Any
+
 
 @dataclass(frozen=True)
 class Storage:
     """How one column is stored."""
 
     dtype: np.dtype = np.dtype(np.float64)  # noqa: RUF009
-    labels: tuple[Any, ...] | None = None
+    labels: tuple[Hashable, ...] | None = None
     ordered: bool = False
     unsupported: str | None = None  # what the column holds, when it can only be passed through
 
@@ -30,7 +34,7 @@ class Container:
 
     named = False
 
-    def __init__(self, native: Any) -> None:
+    def __init__(self, native: TableLike) -> None:
         self.native = self.matrix = native
         self.names = [f"x{position}" for position in range(native.shape[1])]
         self.storage = [Storage(native.dtype)] * native.shape[1]
@@ -42,11 +46,11 @@ class Container:
         """A copy, which a slice is not by itself."""
         return self.matrix[rows].astype(np.float64, order="C", copy=isinstance(rows, slice))
 
-    def take(self, rows: Indices) -> Any:
+    def take(self, rows: Indices) -> TableLike:
         """These rows, as the user gave them."""
         return self.native[rows]
 
-    def rebuild(self, values: Floats) -> Any:
+    def rebuild(self, values: Floats) -> TableLike:
         return values.astype(self.native.dtype, copy=False)
 
     def read_alike(self, other: "Container", rows: Indices) -> Floats:
@@ -57,17 +61,17 @@ class Container:
 
 
 class SparseContainer(Container):
-    def __init__(self, native: Any) -> None:
+    def __init__(self, native: TableLike) -> None:
         super().__init__(native)
         self.matrix = native.tocsr()
 
     def values(self, rows: Indices | slice) -> Floats:
         return self.matrix[rows].toarray().astype(np.float64, copy=False)
 
-    def take(self, rows: Indices) -> Any:
+    def take(self, rows: Indices) -> TableLike:
         return self.matrix[rows].asformat(self.native.format)
 
-    def rebuild(self, values: Floats) -> Any:
+    def rebuild(self, values: Floats) -> TableLike:
         return type(self.native)(super().rebuild(values))
 
 
@@ -76,7 +80,7 @@ class FrameContainer(Container):
 
     named = True
 
-    def __init__(self, native: Any) -> None:
+    def __init__(self, native: TableLike) -> None:
         self.native, self.frame = native, nw.from_native(native, eager_only=True)
         self.names = [str(name) for name in self.frame.columns]
         self.examples: dict[int, nw.Series] = {}
@@ -121,10 +125,10 @@ class FrameContainer(Container):
         self.examples[position] = series[np.roll(first_rows, -int((present < 0).sum()))]
         return Storage(labels=tuple(labels), ordered=ordered)
 
-    def take(self, rows: Indices) -> Any:
+    def take(self, rows: Indices) -> TableLike:
         return self.frame[rows].to_native()
 
-    def rebuild(self, values: Floats) -> Any:
+    def rebuild(self, values: Floats) -> TableLike:
         if self.uniform:
             return pd.DataFrame(
                 values.astype(self.matrix.dtype, copy=False), columns=self.native.columns, copy=False
@@ -136,7 +140,7 @@ class FrameContainer(Container):
             return pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(self.native.columns, axis=1)
         return columns[0].to_frame().with_columns(*columns[1:]).to_native()
 
-    def _rebuild_column(self, position: int, values: Floats) -> Any:
+    def _rebuild_column(self, position: int, values: Floats) -> pd.Series | nw.Series:
         is_pandas = isinstance(self.native, pd.DataFrame)
         if (examples := self.examples.get(position)) is not None:
             column = examples[np.where(np.isnan(values), len(examples) - 1, values).astype(np.intp)]
@@ -175,7 +179,7 @@ class FrameContainer(Container):
                 values[:, position] = recode[np.nan_to_num(values[:, position], nan=-1).astype(np.intp)]
         return values
 
-    def _adopt_labels(self, position: int, labels: tuple[Any, ...], examples: nw.Series) -> Indices:
+    def _adopt_labels(self, position: int, labels: tuple[Hashable, ...], examples: nw.Series) -> Indices:
         """Adds the labels that X lacks, and returns the position of each of `labels`."""
         storage, mine = self.storage[position], self.examples[position]
         known = storage.labels or ()
@@ -213,10 +217,10 @@ class ObjectContainer(FrameContainer):
         self.array = array
         super().__init__(pd.DataFrame(array, dtype=object).add_prefix("x"))
 
-    def take(self, rows: Indices) -> Any:
+    def take(self, rows: Indices) -> TableLike:
         return self.array[rows]
 
-    def rebuild(self, values: Floats) -> Any:
+    def rebuild(self, values: Floats) -> TableLike:
         return super().rebuild(values).to_numpy(dtype=self.array.dtype)
 
 
@@ -231,12 +235,12 @@ def _by_column(values: Floats) -> Floats:
     return copy
 
 
-def _declared_order(series: nw.Series) -> list[Any]:
+def _declared_order(series: nw.Series) -> list[Hashable]:
     dtype = series.dtype
     return list(dtype.categories) if isinstance(dtype, nw.Enum) else series.cat.get_categories().to_list()
 
 
-def open_container(native: Any, name: str) -> Container:
+def open_container(native: TableLike, name: str) -> Container:
     if isinstance(nw.from_native(native, eager_only=True, pass_through=True), nw.DataFrame):
         return FrameContainer(native)
     if sparse.issparse(native) and native.ndim == 2:

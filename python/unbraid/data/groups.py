@@ -1,7 +1,6 @@
 """The ways in which users name groups of features."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Hashable, Mapping
 
 import narwhals as nw
 import numpy as np
@@ -9,10 +8,13 @@ import pandas as pd
 
 from unbraid._utils.arrays import Indices
 from unbraid._utils.messages import Message
-from unbraid._utils.validation import positions_of
+from unbraid._utils.validation import ColumnSelection, positions_of
+from unbraid.data.containers import TableLike
+
+GroupsLike = Mapping[Hashable, ColumnSelection] | TableLike
 
 
-def read_groups(groups: Any, names: np.ndarray | list[str]) -> dict[Any, Indices]:
+def read_groups(groups: GroupsLike, names: np.ndarray | list[str]) -> dict[Hashable, Indices]:
     """From a dict of names or positions, one label for each feature, or a features x groups indicator frame."""
     frame = nw.from_native(groups, eager_only=True, pass_through=True)
     if isinstance(groups, Mapping):

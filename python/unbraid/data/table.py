@@ -1,8 +1,7 @@
 """The rows to explain and the rows behind the map, as cells."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,8 +9,8 @@ import pandas as pd
 from unbraid._utils.arrays import Flags, Floats, Indices, generator, row_hashes, runs
 from unbraid._utils.memory import check_memory, map_row_limit
 from unbraid._utils.messages import Message
-from unbraid.data.columns import Survey, infer_rules, stated_types
-from unbraid.data.containers import Container, open_container
+from unbraid.data.columns import ColumnTypes, Survey, infer_rules, stated_types
+from unbraid.data.containers import Container, TableLike, open_container
 from unbraid.data.rules import ColumnRules
 
 MIN_ROWS = 10
@@ -56,7 +55,7 @@ class Table:
             cells[:, columns] = codes + 0.0
         return cells
 
-    def rebuild(self, cells: Floats) -> Any:
+    def rebuild(self, cells: Floats) -> TableLike:
         """Cells in the container, names and dtypes of X."""
         return self.container.rebuild(self.rules.values(cells))
 
@@ -68,7 +67,7 @@ class Table:
 
 
 def read_table(
-    X: Any, data: Any = None, column_types: Mapping[Any, str] | None = None, seed: int = 0
+    X: TableLike, data: TableLike = None, column_types: ColumnTypes | None = None, seed: int = 0
 ) -> Table:
     container = _open(X, _X)
     names = container.names
@@ -100,7 +99,7 @@ def read_table(
     return Table(container, background, map_rows, rules, survey, fixed)
 
 
-def _open(native: Any, name: str) -> Container:
+def _open(native: TableLike, name: str) -> Container:
     container = open_container(native, name)
     if len(container) < MIN_ROWS:
         raise ValueError(name + f" has too few rows: {len(container)}, where at least {MIN_ROWS} are needed")

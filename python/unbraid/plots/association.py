@@ -29,7 +29,7 @@ def associations(values: Floats, unordered: Flags) -> Floats:
     return matrix
 
 
-def _correlation_ratio(levels: Floats, numbers: Floats) -> float:
+def _correlation_ratio(levels: Floats, values: Floats) -> float:
     codes = np.unique(levels, return_inverse=True)[1]
-    means = np.bincount(codes, numbers) / np.bincount(codes)
-    return float(means[codes].std() / numbers.std())
+    means = np.bincount(codes, values) / np.bincount(codes)
+    return float(means[codes].std() / values.std())

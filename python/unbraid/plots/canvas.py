@@ -1,15 +1,16 @@
 """What all plots share: axes, colours, the choice of features, and names that stay text."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from unbraid._utils.arrays import Floats, Indices
-from unbraid._utils.validation import positions_of, whole_number
+from unbraid._utils.validation import ColumnSelection, positions_of, whole_number
 from unbraid.results.result import Result
 from unbraid.results.wording import describe_loss, printable
 
@@ -37,7 +38,7 @@ def axes_for(ax: Axes | None, width: float, height: float) -> Axes:
     return ax
 
 
-def named_rows(ax: Axes | None, names: Iterable[Any], inches_each: float = 0.24) -> Axes:
+def named_rows(ax: Axes | None, names: Iterable[object], inches_each: float = 0.24) -> Axes:
     """Axes with one line for each name, from the top down, and a vertical line at zero."""
     labels = short_labels(names)
     ax = axes_for(ax, max(7.5, 5.6 + 0.09 * max(map(len, labels))), 1.6 + inches_each * len(labels))
@@ -59,14 +60,14 @@ def set_title(ax: Axes, title: str, shown: int = 0, total: int = 0) -> None:
     ax.set_title(title + part, loc="left", fontsize=11, y=1, **LITERAL)  # finding y is slow
 
 
-def add_legend(ax: Axes, handles: list[Any], labels: list[str], **placement: Any) -> None:
+def add_legend(ax: Axes, handles: Sequence[Artist], labels: list[str], **placement: Any) -> None:
     # Matplotlib hides a label that starts with an underscore, so the texts are set afterwards.
     legend = ax.legend(handles, ["-"] * len(labels), fontsize=9, edgecolor="0.85", **placement)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, **LITERAL)
 
 
-def add_legend_below(ax: Axes, handles: list[Any], labels: list[str]) -> None:
+def add_legend_below(ax: Axes, handles: Sequence[Artist], labels: list[str]) -> None:
     """On lines of its own below the last named row, where it can hide nothing."""
     columns = 1 if max(map(len, labels)) > 14 else 3
     bottom, top = ax.get_ylim()
@@ -76,13 +77,13 @@ def add_legend_below(ax: Axes, handles: list[Any], labels: list[str]) -> None:
     add_legend(ax, handles, labels, loc="lower right", ncols=columns, handletextpad=0.3)
 
 
-def short_labels(names: Iterable[Any]) -> list[str]:
+def short_labels(names: Iterable[object]) -> list[str]:
     """One-line labels of a bounded length that are as distinct as the names."""
     texts = [printable(name) for name in names]
     labels = [_shortened(text, len(text)) for text in texts]
     for at in _clashing(labels):  # keep the part where a name leaves its nearest neighbour
-        rivals = (other for other in texts if other != texts[at])
-        labels[at] = _shortened(texts[at], max((_shared(texts[at], other) for other in rivals), default=0))
+        others = (other for other in texts if other != texts[at])
+        labels[at] = _shortened(texts[at], max((_shared(texts[at], other) for other in others), default=0))
     for count, at in enumerate(_clashing(labels), 1):
         labels[at] += f" [{count}]"
     return labels
@@ -111,7 +112,7 @@ def largest(sizes: Floats, top: int) -> Indices:
     return np.argsort(-sizes, kind="stable")[: whole_number("top", top, 1, MAX_SHOWN)]
 
 
-def choose(result: Result, features: Any, top: int, sizes: Floats) -> Indices:
+def choose(result: Result, features: ColumnSelection | None, top: int, sizes: Floats) -> Indices:
     """The named features in the order given, or else the `top` largest."""
     if features is None:
         return largest(sizes, top)

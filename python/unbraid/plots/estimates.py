@@ -1,5 +1,6 @@
 """Estimates with their intervals, for one result or several."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -101,7 +102,7 @@ def plot_comparison(
     return ax
 
 
-def _methods(table: Any) -> dict[Any, pd.DataFrame]:
+def _methods(table: object) -> dict[Hashable, pd.DataFrame]:
     if not isinstance(table, pd.DataFrame) or table.columns.nlevels != 2 or table.empty:
         raise TypeError(
             "table must be what unbraid.compare returns: a frame with (method, statistic) columns"

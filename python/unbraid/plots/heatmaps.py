@@ -11,13 +11,16 @@ from scipy.cluster import hierarchy
 from scipy.spatial import distance
 
 from unbraid._utils.arrays import Floats, Indices
+from unbraid._utils.validation import ColumnSelection
 from unbraid.maps.quality import DCOR_CUTS
 from unbraid.plots.association import associations
 from unbraid.plots.canvas import LITERAL, axes_for, choose, largest, set_title, short_labels
 from unbraid.results.result import Result
 
 
-def plot_weights(result: Result, *, top: int = 30, features: Any = None, ax: Axes | None = None) -> Axes:
+def plot_weights(
+    result: Result, *, top: int = 30, features: ColumnSelection | None = None, ax: Axes | None = None
+) -> Axes:
     """The mean squared Jacobian: how each latent's importance is shared among the features.
 
     Parameters
@@ -43,7 +46,9 @@ def plot_weights(result: Result, *, top: int = 30, features: Any = None, ax: Axe
     return ax
 
 
-def plot_correlation(result: Result, *, top: int = 30, features: Any = None, ax: Axes | None = None) -> Axes:
+def plot_correlation(
+    result: Result, *, top: int = 30, features: ColumnSelection | None = None, ax: Axes | None = None
+) -> Axes:
     """Correlations between features. A factor with three or more levels has a strength and no sign.
 
     The parameters are those of `plot_weights`.

@@ -1,7 +1,6 @@
 """Row scores: where in the data a feature's importance comes from."""
 
 import numbers
-from typing import Any
 
 import numpy as np
 from matplotlib import cm, colors, ticker
@@ -9,7 +8,7 @@ from matplotlib.axes import Axes
 from scipy import stats
 
 from unbraid._utils.arrays import Floats
-from unbraid._utils.validation import one_of, positions_of, whole_number
+from unbraid._utils.validation import ColumnSelection, one_of, positions_of, whole_number
 from unbraid.plots.canvas import (
     BLUE,
     LITERAL,
@@ -34,7 +33,12 @@ _LOW_TO_HIGH = colors.LinearSegmentedColormap.from_list("low to high", [BLUE, "#
 
 
 def plot_beeswarm(
-    result: Result, *, top: int = 15, features: Any = None, target: str = "X", ax: Axes | None = None
+    result: Result,
+    *,
+    top: int = 15,
+    features: ColumnSelection | None = None,
+    target: str = "X",
+    ax: Axes | None = None,
 ) -> Axes:
     """The scores of up to 2,000 rows, one point each, coloured by the feature's value in that row.
 
@@ -79,7 +83,7 @@ def plot_beeswarm(
     return ax
 
 
-def plot_dependence(result: Result, feature: Any, *, target: str = "X", ax: Axes | None = None) -> Axes:
+def plot_dependence(result: Result, feature: str | int, *, target: str = "X", ax: Axes | None = None) -> Axes:
     """One feature's row scores against its value, with their local mean.
 
     Parameters

@@ -5,12 +5,16 @@ Bytes pass through both untouched, and R reads and writes this format in C.
 """
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+
+RValue: TypeAlias = Any  # what R sent; only the receiver knows its type
+Bytes = bytes | bytearray | memoryview
+_Parts = tuple[int, Sequence[object] | np.ndarray, Mapping[str, object]]
 
 _SYMBOL, _PAIR, _TEXT, _LOGICAL, _INTEGER, _DOUBLE, _STRINGS, _LIST = 1, 2, 9, 10, 13, 14, 16, 19
 _NULL, _REFERENCE = 254, 255
@@ -24,23 +28,23 @@ _HEADER = b"B\n" + struct.pack("=3i", 2, 0x040000, 0x020300)  # the format, its 
 class Attributed:
     """A value to write with R attributes, such as names or a class."""
 
-    value: Any
-    attributes: Mapping[str, Any]
+    value: object
+    attributes: Mapping[str, object]
 
 
-def loads(message: Any) -> Any:
+def loads(message: Bytes) -> RValue:
     """Vectors become arrays, factors categoricals, data frames pandas frames and named lists dicts."""
     return _Reader(message).value()
 
 
-def dumps(value: Any) -> bytearray:
+def dumps(value: object) -> bytearray:
     """The reverse of `loads`. Scalars become vectors of length one."""
     writer = _Writer()
     writer.value(value)
     return bytearray().join(writer.chunks)
 
 
-def plain(value: Any) -> Any:
+def plain(value: RValue) -> RValue:
     """R has no scalars and types 5 as a double, so options need turning into what Python users would type."""
     if isinstance(value, dict):
         return {name: plain(item) for name, item in value.items()}
@@ -55,7 +59,7 @@ def plain(value: Any) -> Any:
 
 
 class _Reader:
-    def __init__(self, message: Any) -> None:
+    def __init__(self, message: Bytes) -> None:
         self.buffer, self.position = memoryview(message).cast("B"), len(_HEADER)
         self.symbols: list[str] = []
 
@@ -63,7 +67,7 @@ class _Reader:
         self.position += 4
         return struct.unpack_from("=i", self.buffer, self.position - 4)[0]
 
-    def numbers(self, dtype: type) -> np.ndarray:
+    def array(self, dtype: type) -> np.ndarray:
         count = self.integer()
         if count < 0:
             raise ValueError("an R vector with more than 2^31 entries cannot be sent to Python")
@@ -79,7 +83,7 @@ class _Reader:
         encoded = self.buffer[self.position - length : self.position]
         return str(encoded, "latin-1" if flags & _LATIN1 else "utf-8", "backslashreplace")
 
-    def attributes(self) -> dict[str, Any]:
+    def attributes(self) -> dict[str, RValue]:
         found = {}
         while self.integer() & 0xFF == _PAIR:
             flags = self.integer()
@@ -89,7 +93,7 @@ class _Reader:
             found[name] = self.value()
         return found
 
-    def value(self) -> Any:
+    def value(self) -> RValue:
         flags = self.integer()
         kind = flags & 0xFF
         if kind == _NULL:
@@ -100,13 +104,13 @@ class _Reader:
         if kind == _STRINGS:
             array = np.array([self.text() for _ in range(self.integer())], dtype=object)
         elif kind in (_LOGICAL, _INTEGER, _DOUBLE):
-            array = self.numbers(np.float64 if kind == _DOUBLE else np.int32)
+            array = self.array(np.float64 if kind == _DOUBLE else np.int32)
         else:
             raise TypeError("only numbers, text, factors and lists of them can be sent from R to Python")
         return _read_vector(kind, array, self.attributes() if flags & _HAS_ATTRIBUTES else {})
 
 
-def _read_list(items: list[Any], attributes: dict[str, Any]) -> Any:
+def _read_list(items: list[RValue], attributes: dict[str, RValue]) -> RValue:
     if "names" not in attributes:
         return items
     names = attributes["names"].tolist()
@@ -115,7 +119,7 @@ def _read_list(items: list[Any], attributes: dict[str, Any]) -> Any:
     return dict(zip(names, items, strict=True))
 
 
-def _read_vector(kind: int, array: np.ndarray, attributes: dict[str, Any]) -> Any:
+def _read_vector(kind: int, array: np.ndarray, attributes: dict[str, RValue]) -> RValue:
     if "levels" in attributes:
         codes = np.maximum(array, 0) - 1
         return pd.Categorical.from_codes(codes, attributes["levels"], "ordered" in attributes["class"])
@@ -133,12 +137,12 @@ def _read_vector(kind: int, array: np.ndarray, attributes: dict[str, Any]) -> An
 
 class _Writer:
     def __init__(self) -> None:
-        self.chunks: list[Any] = [_HEADER]
+        self.chunks: list[Bytes] = [_HEADER]
 
     def integers(self, *values: int) -> None:
         self.chunks.append(struct.pack(f"={len(values)}i", *values))
 
-    def text(self, value: Any) -> None:
+    def text(self, value: object) -> None:
         if value is None:
             self.integers(_TEXT, -1)
             return
@@ -146,7 +150,7 @@ class _Writer:
         self.integers(_TEXT | _UTF8, len(encoded))
         self.chunks.append(encoded)
 
-    def value(self, value: Any) -> None:
+    def value(self, value: object) -> None:
         if value is None:
             self.integers(_NULL)
             return
@@ -166,11 +170,11 @@ class _Writer:
             self.integers(_NULL)
 
 
-def _parts(value: Any) -> tuple[int, Any, dict[str, Any]]:
+def _parts(value: object) -> _Parts:
     """The R type, the entries and the attributes."""
     if isinstance(value, Attributed):
         kind, items, attributes = _parts(value.value)
-        return kind, items, attributes | dict(value.attributes)
+        return kind, items, {**attributes, **value.attributes}
     if isinstance(value, pd.DataFrame):
         rows = np.array([_NA_INTEGER, -len(value)], dtype=np.int32)  # R's short form of 1:n
         names = strings(value.columns)
@@ -193,7 +197,7 @@ def _parts(value: Any) -> tuple[int, Any, dict[str, Any]]:
     return kinds[flat.dtype.kind], flat, attributes
 
 
-def _column_parts(column: pd.Series) -> tuple[int, Any, dict[str, Any]]:
+def _column_parts(column: pd.Series) -> _Parts:
     if isinstance(column.dtype, pd.CategoricalDtype):
         codes = column.cat.codes.to_numpy(np.int32)
         attributes = {
@@ -209,25 +213,25 @@ def _column_parts(column: pd.Series) -> tuple[int, Any, dict[str, Any]]:
         return *_column_parts(seconds)[:2], {"class": strings(["POSIXct", "POSIXt"]), "tzone": "UTC"}
     if kind not in "fiub":
         return _STRINGS, column.to_numpy(dtype=object, na_value=None), {}
-    numbers = np.ascontiguousarray(
+    values = np.ascontiguousarray(
         column if column.dtype == np.float64 else column.to_numpy(np.float64, na_value=np.nan)
     )
-    missing = np.isnan(numbers)
-    if kind == "f" or not _fits_integer(numbers[~missing]):
-        return _DOUBLE, np.where(missing, _NA_DOUBLE, numbers) if missing.any() else numbers, {}
-    return _LOGICAL if kind == "b" else _INTEGER, np.where(missing, _NA_INTEGER, numbers), {}
+    missing = np.isnan(values)
+    if kind == "f" or not _fits_integer(values[~missing]):
+        return _DOUBLE, np.where(missing, _NA_DOUBLE, values) if missing.any() else values, {}
+    return _LOGICAL if kind == "b" else _INTEGER, np.where(missing, _NA_INTEGER, values), {}
 
 
-def _fits_integer(numbers: np.ndarray) -> bool:
-    return not len(numbers) or _NA_INTEGER < int(numbers.min()) <= int(numbers.max()) < -_NA_INTEGER
+def _fits_integer(values: np.ndarray) -> bool:
+    return not len(values) or _NA_INTEGER < int(values.min()) <= int(values.max()) < -_NA_INTEGER
 
 
-def strings(values: Any) -> np.ndarray:
+def strings(values: Iterable[object]) -> np.ndarray:
     """A character vector, even when it is empty."""
     return np.array([str(value) for value in values], dtype=object)
 
 
-def spelled(value: Any) -> str:
+def spelled(value: object) -> str:
     """A value as R would spell it in a factor's levels."""
     if isinstance(value, bool | np.bool_):
         return str(value).upper()
