@@ -40,9 +40,9 @@ def test_overlapping_groups_are_scored_jointly(explainer):
 
 
 def test_permutation_scores_are_marginal_variances():
-    assert_allclose(PermutationExplainer(STUDY.model)(STUDY.X).phi_X, BETA**2, rtol=0.05)
+    assert_allclose(PermutationExplainer(STUDY.model)(STUDY.X).phi_X, BETA**2, rtol=0.027)
     joint = PermutationExplainer(STUDY.model, groups={"drivers": [0, 1]})(STUDY.X)
-    assert_allclose(joint.phi_X, BETA @ COVARIANCE @ BETA, rtol=0.05)
+    assert_allclose(joint.phi_X, BETA @ COVARIANCE @ BETA, rtol=0.028)
 
 
 def test_near_copies_are_redundant_but_both_carry_signal(rng):
@@ -61,7 +61,7 @@ def test_a_factor_is_drawn_from_its_conditional_distribution(rng):
     level = (rng.random((10_000, 1)) > chances.cumsum(axis=1)).sum(axis=1)
     frame = pd.DataFrame({"x": x, "level": np.array(list("abc"))[level], "flag": level == 9})
     result = ConditionalExplainer(lambda rows: rows["level"] == "b")(frame)
-    assert_allclose(result.phi_X, [0, np.mean(chances[:, 1] * (1 - chances[:, 1])), 0], rtol=0.05)
+    assert_allclose(result.phi_X, [0, np.mean(chances[:, 1] * (1 - chances[:, 1])), 0], rtol=0.04)
 
 
 def test_loco_refits_boosters_and_formulas_on_mixed_tables(rng):

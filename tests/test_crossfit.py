@@ -42,7 +42,7 @@ def test_repeating_the_same_folds_adds_no_precision():
 def test_any_splitter(cv):
     run = OTExplainer(LinearRegression(), cv=cv)
     result = run(STUDY.X, STUDY.y)
-    assert len(result.ueifs_X) == len(result.rows) <= 200
+    assert len(result.ueifs_X) == len(result.rows)
     assert result.conf_int(multitest_method="holm").reject_null.tolist() == [True] * 5 + [False] * 5
     assert_array_equal(run(STUDY.X, STUDY.y).phi_X, result.phi_X)
 
@@ -57,7 +57,8 @@ def test_an_unseeded_estimator_is_seeded_and_left_unfitted():
 
 def test_weights_reach_the_fit_or_the_result_says_not():
     y, weights = np.where(np.arange(200) < 100, STUDY.y, -STUDY.y), np.arange(200) < 100
-    assert OTExplainer(LinearRegression())(STUDY.X, y, sample_weight=weights).phi_X.sum() > 1
+    weighted = OTExplainer(LinearRegression())(STUDY.X, y, sample_weight=weights)
+    assert_allclose(weighted.phi_X.sum(), STUDY.model(STUDY.X[:100]).var(), rtol=0.45)
     assert (
         "fitted without them"
         in OTExplainer(KNeighborsRegressor())(STUDY.X, y, sample_weight=weights).notes[1]

@@ -21,7 +21,7 @@ def test_a_linear_model_gives_genizis_decomposition(rng, method, sampling):
     beta = np.array([1, 0.2, -5, 0, 0])
     result = explain(lambda rows: rows @ beta, X, method=method, sampling_method=sampling)
     root = linalg.sqrtm(np.corrcoef(X.T))
-    assert_allclose(result.phi_X, root**2 @ (root @ (X.std(axis=0) * beta)) ** 2, rtol=0.015)
+    assert_allclose(result.phi_X, root**2 @ (root @ (X.std(axis=0) * beta)) ** 2, rtol=0.005)
     assert_allclose(result.phi_X.sum(), result.phi_Z.sum(), rtol=1e-12)
     assert_allclose(result.weights, root**2, atol=1e-12)
 
@@ -131,7 +131,7 @@ def test_the_influence_is_the_derivative_in_a_rows_weight(rng, singular):
         ),
         axis=1,
     )
-    assert_allclose(found - found.mean(axis=0), expected, atol=2e-3 * np.abs(expected).max())
+    assert_allclose(found - found.mean(axis=0), expected, atol=8e-5 * np.abs(expected).max())
 
 
 def test_adjusting_scores_what_the_adjusters_leave(rng):
@@ -140,7 +140,7 @@ def test_adjusting_scores_what_the_adjusters_leave(rng):
     model = LinearRegression().fit(X, 3 * X[:, 0] + 2 * X[:, 1])
     result = explain(model, X, adjust=["x0"])
     assert list(result.feature_names) == ["x1", "x2"]
-    assert_allclose(result.phi_X, [1, 0], atol=0.05)
+    assert_allclose(result.phi_X, [1, 0], rtol=0.05, atol=1e-3)
     table = result.conf_int(multitest_method="bonferroni")
     assert_allclose(table.pvalue_adj, np.minimum(2 * table.pvalue, 1))
     assert table.reject_null.tolist() == [True, False]

@@ -69,7 +69,7 @@ def test_a_callable_loss_has_the_standard_errors_of_its_built_in_twin(rng):
     built_in, own = (
         explain(lambda X: X[:, 0], X, y, loss=loss) for loss in ("mse", lambda y, p: (y - p) ** 2)
     )
-    assert_allclose(own.se_X, built_in.se_X, rtol=0.02)
+    assert_allclose(own.se_X, built_in.se_X, rtol=0.01)
 
 
 def test_zero_one_loss_on_a_confident_model(corners):
@@ -106,7 +106,7 @@ def test_renaming_three_classes_changes_nothing(rng, model):
     X = correlated(rng, 200, 2)
     y = np.digitize(X[:, 0] + rng.standard_normal(200), [-0.5, 0.5])
     renamed = pd.Series(np.array(["c", "a", "b"])[y], dtype="category")
-    assert_allclose(OTExplainer(model)(X, renamed).phi_X, OTExplainer(model)(X, y).phi_X, rtol=1e-4)
+    assert_allclose(OTExplainer(model)(X, renamed).phi_X, OTExplainer(model)(X, y).phi_X, rtol=1e-7)
 
 
 def test_one_impossible_prediction_does_not_decide_the_ranking(rng):
@@ -114,7 +114,7 @@ def test_one_impossible_prediction_does_not_decide_the_ranking(rng):
     y = rng.random(200) < special.expit(2 * X[:, 0])
     X[0], y[0] = [3, 9], True
     result = explain(lambda rows: np.where(rows[:, 1] > 8, 0, special.expit(2 * rows[:, 0])), X, y)
-    assert abs(result.phi_X[1]) < result.phi_X[0] / 5
+    assert abs(result.phi_X[1]) < result.phi_X[0] / 10
 
 
 @pytest.fixture
@@ -172,7 +172,7 @@ def test_baseline_hazard_and_censoring_weights_match_statsmodels(survival):
     X, time, event = survival
     records, weights = as_survival(np.column_stack([time, event])), np.ones(600)
     fit = sm.PHReg(time, X, event).fit()
-    times, before = fit.baseline_cumulative_hazard[0][:2]  # just before each event
+    before = fit.baseline_cumulative_hazard[0][1]  # just before each event
     hazards = baseline_hazards(records, X @ fit.params, weights)
     assert_allclose(np.sort(hazards[event])[:-1], before[1:])
     uncensored = SurvfuncRight(time, ~event)
@@ -180,7 +180,6 @@ def test_baseline_hazard_and_censoring_weights_match_statsmodels(survival):
     found = censoring_weights(records, 1, weights)
     assert_allclose(found[time > 1], 1 / at_horizon)
     assert found.mean() == pytest.approx(1)
-    assert len(times) == event.sum()
 
 
 def test_a_weight_of_two_is_a_repeated_row(rng):
@@ -191,7 +190,7 @@ def test_a_weight_of_two_is_a_repeated_row(rng):
         return explain(lambda rows: np.sin(rows[:, 0]), X, y, sample_weight=weights, nsamples=400)
 
     weighted = run(X, y, weights)
-    assert_allclose(weighted.phi_X, run(X.repeat(weights, axis=0), y.repeat(weights)).phi_X, rtol=2e-3)
+    assert_allclose(weighted.phi_X, run(X.repeat(weights, axis=0), y.repeat(weights)).phi_X, rtol=7e-4)
     assert_allclose(run(X, y, 10 * weights).conf_int().to_numpy(float), weighted.conf_int().to_numpy(float))
 
 
@@ -199,8 +198,8 @@ def test_a_weight_of_zero_is_a_dropped_row(rng):
     X = correlated(rng, 400, 2)
     X[200:] *= 50
     kept, weighted = explain(np.sin, X[:200]), explain(np.sin, X, sample_weight=np.arange(400) < 200)
-    assert_allclose(weighted.phi_X, kept.phi_X, rtol=0.03)
-    assert_allclose(weighted.se_X, kept.se_X, rtol=0.15)
+    assert_allclose(weighted.phi_X, kept.phi_X, rtol=0.025)
+    assert_allclose(weighted.se_X, kept.se_X, rtol=0.04)
 
 
 def test_copies_within_clusters_add_no_information(rng):

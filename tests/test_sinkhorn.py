@@ -84,7 +84,7 @@ def test_small_epsilon_finds_the_assignment():
     best = cost[linear_sum_assignment(cost)].mean()
     coupling = sinkhorn(cost, epsilon=1e-6)
     assert_solves(coupling, cost, uniform(60), uniform(60))
-    assert (coupling.plan * cost).sum() == pytest.approx(best, abs=1e-6 * np.log(60))
+    assert (coupling.plan * cost).sum() == pytest.approx(best, abs=1e-9)
 
 
 @pytest.mark.parametrize(("dimensions", "epsilon"), [(1, 0.002), (2, 0.02), (2, 1), (12, 0.02)])
@@ -93,8 +93,8 @@ def test_default_tolerance_is_near_the_converged_plan(dimensions, epsilon):
     converged = sinkhorn(costs(points), epsilon=epsilon, tol=1e-11)
     assert_solves(converged, costs(points), uniform(400), uniform(400), tol=1e-11)
     coupling = sinkhorn(points, epsilon=epsilon)
-    assert distance(coupling.plan, converged.plan) < 1e-5
-    assert coupling.convergence.iterations < 60
+    assert distance(coupling.plan, converged.plan) < 2e-7
+    assert coupling.convergence.iterations < 33
 
 
 @st.composite

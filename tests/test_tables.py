@@ -92,7 +92,7 @@ def test_a_table_of_constants_scores_zero():
 def test_a_factor_gets_the_variance_that_it_explains(rng, levels):
     frame = pd.DataFrame({"factor": np.resize(list(levels), 3000), "noise": rng.standard_normal(3000)})
     effects = dict(zip(levels, [-1, 0, 1], strict=True))
-    assert_allclose(explain(lambda rows: rows["factor"].map(effects), frame).phi_X, [2 / 3, 0], atol=0.01)
+    assert_allclose(explain(lambda rows: rows["factor"].map(effects), frame).phi_X, [2 / 3, 0], atol=3e-4)
 
 
 def test_gaps_stay_gaps_and_spoil_nothing(rng):
@@ -101,7 +101,7 @@ def test_gaps_stay_gaps_and_spoil_nothing(rng):
     X[::3, 0] = np.nan
     model = Recorder(lambda rows: rows[:, 1])
     result = explain(model, X)
-    assert_allclose(result.phi_X, whole.phi_X, atol=0.04)
+    assert_allclose(result.phi_X, whole.phi_X, atol=0.013)
     assert result.conf_int().reject_null.tolist() == [True, True, False]
     assert not np.isnan(np.concatenate(model.inputs)[:, 1:]).any()
     assert_array_equal(explain(lambda rows: np.isnan(rows[:, 0]), X).phi_X, 0)
@@ -111,7 +111,7 @@ def test_a_column_under_a_logarithm_is_kept_in_range(rng):
     X = np.exp(correlated(rng, 300, 2, 0.8))
     result = explain(lambda rows: np.log(rows[:, 0]), X)
     assert np.isfinite(result.se_X).all()
-    assert result.phi_X[0] > 0.3
+    assert result.phi_X[0] > 0.5
     assert any("within its range" in note for note in result.notes)
     stated = explain(lambda rows: np.log(rows[:, 0]), X, column_types={"x0": "bounded"})
     assert_allclose(stated.phi_X, result.phi_X)

@@ -23,7 +23,7 @@ from unbraid.models import adapt
 SMALL = {"n_estimators": 8, "random_state": 0}
 LIGHT = {**SMALL, "verbose": -1, "min_child_samples": 3, "n_jobs": 1}
 XG = {**SMALL, "max_depth": 4, "n_jobs": 1}
-FLOAT32 = 1e-3  # XGBoost sums in single precision, and a score is a difference of such sums
+FLOAT32 = 2e-6  # XGBoost sums in single precision, and a score is a difference of such sums
 
 
 def tolerance_for(model):
