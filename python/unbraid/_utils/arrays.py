@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-# The names say what an array holds. NumPy's own typing loses the dtype in most arithmetic, so it is left open.
-Floats = NDArray[Any]
-Indices = NDArray[Any]
-Flags = NDArray[Any]
+Floats = NDArray[np.float64]
+Indices = NDArray[np.integer]
+Flags = NDArray[np.bool_]
 
 Record = TypeVar("Record", bound="Additive")
 
@@ -34,6 +33,11 @@ def ranges(firsts: Indices, sizes: Indices) -> Indices:
     """`arange(first, first + size)` for each pair, joined."""
     starts = starts_of(sizes)
     return np.repeat(firsts - starts[:-1], sizes) + np.arange(starts[-1])
+
+
+def sums_by(keys: Indices, values: Floats, length: int = 0) -> Floats:
+    """The sum of the values that have each key."""
+    return np.bincount(keys, values, length).astype(np.float64, copy=False)
 
 
 def runs(total: int, size: int) -> Iterator[slice]:

@@ -34,5 +34,5 @@ def any_root(correlation: Floats, threads: int) -> Floats:
     """A matrix R with R'R equal to this one, which may be singular."""
     side = len(correlation)
     if side > _LARGE:
-        return np.linalg.cholesky(correlation + 1e-14 * side * np.eye(side)).T
+        return np.linalg.cholesky(correlation + 1e-14 * side * np.eye(side)).T.astype(np.float64)
     return symmetric_roots(np.array([0, side]), correlation, threads).root.reshape(side, side)

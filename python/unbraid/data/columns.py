@@ -81,7 +81,11 @@ def infer_rules(
             # Two levels need no order, and one coordinate serves them.
             kinds[column] = Kind.NOMINAL if kind == "nominal" and len(values) > 2 else Kind.ORDINAL
             levels.append(
-                np.arange(len(stored.labels)) if stored.labels else values if len(values) else np.zeros(1)
+                np.arange(float(len(stored.labels)))
+                if stored.labels
+                else values
+                if len(values)
+                else np.zeros(1)
             )
             continue
         levels.append(np.zeros(0))

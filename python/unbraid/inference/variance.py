@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from unbraid._utils.arrays import Floats
+from unbraid._utils.arrays import Floats, sums_by
 from unbraid.inference import terms
 from unbraid.inference.covariance import RowErrors, cluster_robust, standard_errors
 from unbraid.inference.intervals import Estimates
@@ -34,7 +34,7 @@ def estimate(
     """`total` is the importance of all latents that have some."""
     sampling, skewness = cluster_robust([scores, mapped.influence], threads)
     plain_se, widening = standard_errors(sampling), 1 + terms.skewness_allowance(skewness)
-    unit_weights = np.bincount(scores.units, scores.weights)
+    unit_weights = sums_by(scores.units, scores.weights)
     small_sample = terms.small_sample_error(scores.mean, plain_se * widening, mapped.lost_share, unit_weights)
     added = {
         "leak": (terms.rounding_floor(total) + mapped.leak)[None],

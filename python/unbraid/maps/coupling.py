@@ -7,7 +7,7 @@ from scipy import special
 from scipy.spatial import distance
 
 from unbraid._core import core
-from unbraid._utils.arrays import Floats, Indices, generator, spaced
+from unbraid._utils.arrays import Floats, Indices, generator, spaced, sums_by
 from unbraid.data.rules import ColumnRules, Kind
 from unbraid.maps.data import MapData, Rows
 from unbraid.maps.layout import Layout
@@ -100,7 +100,7 @@ class CouplingPart(LearnedPart):
         self.ranks = {}
         for coordinate in np.flatnonzero(kinds == Kind.ORDINAL):
             values, which = np.unique(self.standard[:, coordinate], return_inverse=True)
-            mass = np.bincount(which, weights)
+            mass = sums_by(which, weights)
             ranks = (np.cumsum(mass) - mass / 2)[:, None]
             self.ranks[coordinate] = values, scaled(ranks, *moments(ranks, mass))[:, 0]
 

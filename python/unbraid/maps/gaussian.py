@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unbraid._core import core
-from unbraid._utils.arrays import Floats, Indices
+from unbraid._utils.arrays import Floats, Indices, sums_by
 from unbraid._utils.roots import symmetric_roots
 from unbraid.data.rules import ColumnRules
 from unbraid.maps.base import Transport
@@ -54,9 +54,9 @@ class GaussianPart(Transport):
         # A latent's squared Jacobians add up to its number of varying coordinates; its weights add up to 1.
         self.sizes = np.maximum(layout.by_latent((self.standardise.scale > 0).astype(np.float64)), 1)
         latent = layout.latent_of[layout.entry_columns]
-        self.shares = np.bincount(
-            layout.pair_of(layout.entry_rows, latent), self.root**2 / self.sizes[latent]
-        )[None]
+        self.shares = sums_by(layout.pair_of(layout.entry_rows, latent), self.root**2 / self.sizes[latent])[
+            None
+        ]
 
     def encode(self, rows: Rows, threads: int) -> Floats:
         standard = self.standard if rows is self.data.rows else self.standardise(rows)

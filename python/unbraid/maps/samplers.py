@@ -60,10 +60,10 @@ class GroupPart(Part):
         rules = self.data.rules
         values = rules.levels[rules.level_starts[column] : rules.level_starts[column + 1]]
         coordinates = np.eye(len(values)) if rules.kinds[column] == Kind.NOMINAL else values[:, None]
-        own, new = (
+        before, after = (
             np.clip(np.rint(np.nan_to_num(each)), 0, len(values) - 1).astype(np.intp) for each in (own, new)
         )
-        return (coordinates[new] - coordinates[own][:, None]).transpose(0, 2, 1)
+        return (coordinates[after] - coordinates[before][:, None]).transpose(0, 2, 1)
 
 
 class MarginalPart(GroupPart):

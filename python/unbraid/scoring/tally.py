@@ -47,7 +47,9 @@ class Tally:
 
     def mean_attribution(self, kept: Indices) -> sparse.csr_array:
         """Features x latents, for the `kept` outputs."""
-        entries = [(np.zeros(0), np.zeros(0, np.intp), np.zeros(0, np.intp))]
+        entries: list[tuple[Floats, Indices, Indices]] = [
+            (np.zeros(0), np.zeros(0, np.intp), np.zeros(0, np.intp))
+        ]
         for sampler, sums in self.parts:
             if sampler.assignment.part.attribution.per_output:
                 entries.append((sums.scored.attribution, *sampler.assignment.part.attribution.pairs()))
