@@ -53,6 +53,7 @@
 #'     Monte Carlo part of that error. `phi_Z` and `se_Z` are for the latents.
 #'   * `ueifs_X`, `ueifs_Z`: scores for each of the scored `rows`.
 #'   * `errors_X`, `errors_Z`: matrices whose cross-products are the estimates' covariances.
+#'   * `error_terms`: where each standard error comes from; a row's squares add up to the squared `se_X`.
 #'   * `weights`: each feature's share of each latent; `NULL` beyond 2,000 features.
 #'   * `diagnostics`: `median_dcor`, `max_dcor` and `worst_pair` for the latents' dependence, `mmd` for the
 #'     map's fidelity, and the labels `independence` and `fidelity`.

@@ -74,6 +74,7 @@ A list of class \code{dfi}. It holds plain data and no model, so \code{\link[=sa
 Monte Carlo part of that error. \code{phi_Z} and \code{se_Z} are for the latents.
 \item \code{ueifs_X}, \code{ueifs_Z}: scores for each of the scored \code{rows}.
 \item \code{errors_X}, \code{errors_Z}: matrices whose cross-products are the estimates' covariances.
+\item \code{error_terms}: where each standard error comes from; a row's squares add up to the squared \code{se_X}.
 \item \code{weights}: each feature's share of each latent; \code{NULL} beyond 2,000 features.
 \item \code{diagnostics}: \code{median_dcor}, \code{max_dcor} and \code{worst_pair} for the latents' dependence, \code{mmd} for the
 map's fidelity, and the labels \code{independence} and \code{fidelity}.
