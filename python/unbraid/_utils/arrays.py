@@ -40,6 +40,11 @@ def sums_by(keys: Indices, values: Floats, length: int = 0) -> Floats:
     return np.bincount(keys, values, length).astype(np.float64, copy=False)
 
 
+def distinct(*positions: Indices) -> Indices:
+    """The positions that occur, in order. Counting them is many times quicker than `np.unique`."""
+    return np.flatnonzero(np.bincount(np.concatenate([np.zeros(0, np.intp), *positions])))
+
+
 def runs(total: int, size: int) -> Iterator[slice]:
     size = max(size, 1)
     return (slice(first, min(first + size, total)) for first in range(0, total, size))

@@ -1,6 +1,6 @@
 """Turns a finished run into a result that holds neither the table nor the models."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -57,7 +57,7 @@ def assemble_result(
     return Result(
         feature_names=np.array(groups or table.names, dtype=object)[kept],
         features=findings.features,
-        latents=findings.latents,
+        latents=replace(findings.latents, terms={}),
         rows=scored,
         mc_se=findings.mc_se,
         sparse_weights=findings.attribution,

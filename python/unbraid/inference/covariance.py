@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from unbraid._core import core
-from unbraid._utils.arrays import Floats, Indices, runs, starts_of
+from unbraid._utils.arrays import Floats, Indices, distinct, runs, starts_of
 from unbraid._utils.roots import any_root
 
 _CHUNK_SIZE = 1 << 22
@@ -39,13 +39,15 @@ class RowErrors:
 
 
 def standard_errors(errors: Floats) -> Floats:
-    unit = np.maximum(np.abs(errors).max(axis=0, initial=0), 1e-300)
-    return unit * np.sqrt(np.square(errors / unit).sum(axis=0))
+    se = np.sqrt(np.einsum("ij,ij->j", errors, errors))
+    extreme = ~((se > 1e-140) & (se < 1e140))  # where a square may have left the range of a double
+    se[extreme] = np.hypot.reduce(errors[:, extreme], axis=0, initial=0)
+    return se
 
 
 def cluster_robust(sources: list[RowErrors], threads: int) -> tuple[Floats, Floats]:
     """Error rows, no more of them than estimates, and each estimate's skewness. The first source is the scores."""
-    units = len(np.unique(sources[0].units[sources[0].weights > 0]))
+    units = len(distinct(sources[0].units[sources[0].weights > 0]))
     correction, chunks = np.sqrt(units / (units - 1)), _unit_sums(sources)
     first = next(chunks)
     width, whole = first.shape[1], np.array([0, first.shape[1]])
@@ -68,7 +70,7 @@ def cluster_robust(sources: list[RowErrors], threads: int) -> tuple[Floats, Floa
 
 def _unit_sums(sources: list[RowErrors]) -> Iterator[Floats]:
     """The sources added up within each unit, some units at a time."""
-    present = np.unique(np.concatenate([source.units for source in sources]))
+    present = distinct(*(source.units for source in sources))
     places = [np.searchsorted(present, source.units) for source in sources]
     width = sources[0].values.shape[1]
     for run in runs(len(present), max(width, _CHUNK_SIZE // width)):
@@ -78,5 +80,6 @@ def _unit_sums(sources: list[RowErrors]) -> Iterator[Floats]:
             weights, units = source.weights[inside], place[inside] - run.start
             incidence = sparse.csc_array((weights, units, starts_of(inside)), shape=(len(sums), len(place)))
             sums += incidence @ source.values
-            sums -= np.outer(np.bincount(units, weights, len(sums)), source.mean)
+            if source.mean.any():
+                sums -= np.outer(np.bincount(units, weights, len(sums)), source.mean)
         yield sums

@@ -27,7 +27,7 @@ def pool_influence(bin_scores: Floats, bin_weights: Floats, row_bins: Indices) -
     total = bin_weights.sum(axis=1, keepdims=True)
     overall = bin_scores.sum(axis=1, keepdims=True) / np.maximum(total, 1e-300)
     means = np.where(bin_weights > 0, bin_scores / np.maximum(bin_weights, 1e-300), overall)
-    return np.take_along_axis(means * total, row_bins, axis=1).T
+    return (means * total).take(row_bins.T + bin_scores.shape[1] * np.arange(len(means)))
 
 
 def missing_inflation(importance: Floats, observed: Floats, block_of: Indices) -> Floats:

@@ -21,7 +21,7 @@ class Attribution:
         """`weights` has one row for each row of `scores`, or one for all."""
         if self.reach is None:
             return scores
-        return core.attribute(self.reach, weights, scores, threads)[:, self.outputs]
+        return core.attribute(self.reach, weights, scores, threads).take(self.outputs, axis=1)
 
     def pairs(self) -> tuple[Indices, Indices]:
         """For each weight, its output and the output that its latent belongs to."""

@@ -28,7 +28,7 @@ class MapCheck:
 
     names: tuple[str, ...]
     latents: list[Floats]
-    real: list[Floats]  # standardised
+    real: list[Floats]
     decoded: list[Floats]  # the same rows, rebuilt with each latent taken from a different row
     size: float  # the rows that set the level of chance dependence
     threads: int
@@ -45,15 +45,13 @@ class MapCheck:
         columns = np.array(sorted(latents, key=lambda column: -importance[column]))
         count = np.searchsorted(np.cumsum(data.rules.widths[columns]), _MAX_COORDINATES, side="right")
         layout = Layout([np.sort(columns[: max(2, count)])], data.rules)
-        real, made = layout.coordinates(rows.cells[::stride]), layout.coordinates(decoded)
-        scale = moments(real, np.ones(len(real)))
         # A map fitted on other rows adds its own chance dependence.
         apart = assignments[0].held_out is None and not np.isin(rows.row_ids, data.rows.row_ids).all()
         return cls(
             tuple(data.names[column] for column in layout.columns),
-            [latents[column] for column in layout.columns],
-            layout.split(np.nan_to_num(scaled(real, *scale))),
-            layout.split(np.nan_to_num(scaled(made, *scale))),
+            [latents[column].copy() for column in layout.columns],
+            layout.split(layout.coordinates(rows.cells[::stride])),
+            layout.split(layout.coordinates(decoded)),
             1 / (1 / len(rows) + apart / len(data.rows)),
             threads,
         )
@@ -96,7 +94,10 @@ def _latents_and_decoded(
                 decoded[places], layout.rules, np.sort(layout.columns), change[:, layout.table_order]
             )
         for column, values in zip(layout.columns, layout.split(own), strict=True) if part.per_column else ():
-            latents.setdefault(column, np.zeros((len(rows), values.shape[1])))[used] = values
+            if held_out is None:
+                latents[column] = values
+            else:
+                latents.setdefault(column, np.zeros((len(rows), values.shape[1])))[used] = values
     return latents, decoded
 
 
@@ -115,6 +116,8 @@ def _pair_dependence(latents: list[Floats], threads: int) -> Floats:
 
 def discrepancy(real: Floats, made: Floats) -> float:
     """The root of the unbiased squared MMD, under a Gaussian kernel as wide as the data's median distance."""
+    scale = moments(real, np.ones(len(real)))
+    real, made = (np.nan_to_num(scaled(values, *scale)) for values in (real, made))
     within = distance.pdist(real, "sqeuclidean")
     if not (within > 0).any():
         return 0.0

@@ -1,5 +1,6 @@
 """Where the columns, coordinates and latents of independent blocks lie."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -61,7 +62,7 @@ class Layout:
 
     def split(self, values: Floats) -> list[Floats]:
         """Rows x coordinates, cut into each latent's."""
-        return np.split(values, self.latent_starts[1:-1], axis=1)
+        return [values[:, first:last] for first, last in itertools.pairwise(self.latent_starts.tolist())]
 
     def multiply(self, rows: Floats, matrix: Floats, threads: int) -> Floats:
         return core.block_multiply(self.block_starts, rows, matrix, threads)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from unbraid._utils.arrays import Floats, Indices, generator
+from unbraid._utils.arrays import Floats, Indices, distinct, generator
 from unbraid._utils.memory import map_row_limit
 from unbraid._utils.messages import Message
 from unbraid._utils.validation import positions_of
@@ -47,7 +47,7 @@ class Dataset:
         cross_fitted = any(fold.train is not None and times[fold.train].any() for fold in folds)
         scored = np.where(times > 0, weights, 0)
         design = Design(scored / max(scored.sum(), 1e-300), times, clusters, cross_fitted)
-        if len(np.unique(design.units(np.flatnonzero(scored)))) < 2:
+        if len(distinct(design.units(np.flatnonzero(scored)))) < 2:
             raise ValueError(
                 "too few rows are scored: a standard error needs at least two rows or clusters with weight"
             )

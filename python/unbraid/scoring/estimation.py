@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from unbraid._utils.arrays import Floats, Indices
+from unbraid._utils.arrays import Floats, Indices, distinct
 from unbraid.data.design import Design
 from unbraid.inference import terms
 from unbraid.inference.covariance import RowErrors
@@ -32,7 +32,7 @@ def estimates_of(tally: Tally, kept: Indices, threads: int) -> list[Estimates]:
     behind = [
         rows.row_ids for each, _ in tally.parts for rows in (each.assignment.part.data.rows, each.pool.rows)
     ]
-    row_ids = np.unique(np.concatenate([np.zeros(0, np.intp), *behind]))
+    row_ids = distinct(*behind)
     influences, leak, lost_share = np.zeros((2, len(row_ids), width)), np.zeros(width), np.zeros(width)
     sizes = {name: np.zeros(width) for name in ("map", "pool", "missing")}
 
