@@ -16,7 +16,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold
 
 from common import print_header, print_row, rate, replicate
-from real_data import read_ctg, read_genes
+from tables import read_ctg, read_srbct
 from unbraid import ConditionalExplainer, EOTExplainer, FlowExplainer, LOCOExplainer, OTExplainer
 from unbraid.datasets import paper_design
 from unbraid.models.sklearn import ScikitLearn
@@ -127,7 +127,7 @@ def selection(folder):
     print_header("Data", "Top", *SELECTORS)
     for name, (X, y), sizes, folds in (
         ("CTG", read_ctg(folder), (3, 5, 10), 5),
-        ("SRBCT", read_genes(folder), (5, 20), 20),
+        ("SRBCT", read_srbct(folder), (5, 20), 20),
     ):
         values = replicate(selection_run, folds, X, y, sizes)
         for position, size in enumerate(sizes):

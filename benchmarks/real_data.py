@@ -19,26 +19,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from common import best_time, rate
+from tables import read_ctg, read_hiv, read_hiv_groups, read_srbct, read_support
 from unbraid import EOTExplainer, FlowExplainer, OTExplainer
-
-NOT_BASELINE = (
-    "id death hospdead d.time slos charges totcst totmcst avtisst sfdm2 dnr dnrday surv2m surv6m prg2m prg6m"
-)
-
-
-def read_ctg(folder):
-    table = pd.read_csv(folder / "ctg.csv")
-    return table.drop(columns="NSP"), table["NSP"] > 1
-
-
-def read_support(folder):
-    table = pd.read_csv(folder / "support2.csv")
-    return table.drop(columns=NOT_BASELINE.split()), table["hospdead"]
-
-
-def read_genes(folder):
-    table = pd.read_csv(folder / "srbct_khan.csv.gz")
-    return table.drop(columns="label"), table["label"]
 
 
 def report(name, run, **options):
@@ -106,9 +88,8 @@ def support_noise(folder, runs=20):
 
 
 def hiv(folder):
-    table, listed = pd.read_csv(folder / "hiv_vrc01.csv"), pd.read_csv(folder / "hiv_vrc01_groups.csv")
-    X, y = table.drop(columns="sens50"), table["sens50"]
-    groups = listed.groupby("group")["feature"].apply(list).to_dict()
+    X, y = read_hiv(folder)
+    groups = read_hiv_groups(folder)
     model = RandomForestClassifier(500, n_jobs=-1)
     print(f"HIV, fitting the folds: {fitting_time(model, X, y):.1f} s")
     report(
@@ -117,7 +98,7 @@ def hiv(folder):
 
 
 def genes(folder):
-    X, y = read_genes(folder)
+    X, y = read_srbct(folder)
     report("SRBCT", lambda: OTExplainer(RandomForestClassifier())(X, y), multitest_method="fdr_bh")
 
 
