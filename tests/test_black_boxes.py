@@ -143,6 +143,15 @@ def test_what_the_user_states_decides_where_tasks_run(n_jobs, config, place):
         assert place_of_tasks(n_jobs) == place
 
 
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("backend", ["multiprocessing", "sequential"])
+def test_loco_runs_on_backends_that_cannot_yield_as_they_go(backend):
+    explain = LOCOExplainer(make_pipeline(StandardScaler(), LinearRegression()), cv=2)
+    with joblib.parallel_config(backend=backend):
+        result = explain(X, Y)
+    assert_array_equal(result.ueifs_X, explain(X, Y).ueifs_X)
+
+
 def test_a_task_that_cannot_be_sent_is_an_error():
     with pytest.raises(pickle.PicklingError):
         list(spread_tasks(where, threading.Lock(), range(2), 2))

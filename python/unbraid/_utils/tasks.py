@@ -42,11 +42,13 @@ def spread_tasks(
     if (client := _cluster()) is not None:
         yield from _on_cluster(client, work, shared, tasks)
         return
-    n_jobs = n_jobs or joblib.parallel.get_active_backend()[1]
+    backend, configured_jobs = joblib.parallel.get_active_backend()
+    n_jobs = n_jobs or configured_jobs
     hints = {} if n_jobs else {"prefer": "threads"}
     if os.getpid() != _IMPORTING_PROCESS:  # a forked child would wait for ever on its parent's workers
         hints = {"prefer": "threads", "require": "sharedmem"}
-    parallel = Parallel(n_jobs=n_jobs or -1, return_as="generator", **hints)
+    return_as = "generator" if backend.supports_return_generator else "list"
+    parallel = Parallel(n_jobs=n_jobs or -1, return_as=return_as, **hints)
     with warnings.catch_warnings():  # threads can restore the warning filters out of order
         yield from parallel(delayed(_alone)(work, shared, task) for task in tasks)
 
