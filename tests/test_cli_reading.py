@@ -7,8 +7,10 @@ import unicodedata
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from unbraid.cli import reading
+from unbraid.cli import cells, reading
 from unbraid.cli.arguments import build_parser
 from unbraid.cli.problem import read_problem
 
@@ -272,3 +274,27 @@ def test_groups_come_from_a_file_and_from_options(read, tmp_path):
     (tmp_path / "groups.csv").write_text(",Feature,Group\n1,DOSE,care\n2,income,home\n3,city,home\n4,city,\n")
     problem = read(CSV, "--groups", str(tmp_path / "groups.csv"), "--group", "all=dose,city")
     assert problem.groups == {"care": ["dose"], "home": ["income", "city"], "all": ["dose", "city"]}
+
+
+SPELLINGS = ["1", "-999", "0.5", "1.234", "+2.", ".5E3", "1e999", "1,5", " 3", "+-1", "0x10", "Inf", "-nan"]
+GAPS = ["", "NA", "NaN", ".", "-", "None"]
+
+
+@given(
+    st.lists(st.sampled_from(SPELLINGS + GAPS) | st.text("+-.eE019", max_size=5), min_size=1, max_size=4),
+    st.sampled_from([None, "point", "comma"]),
+    st.sampled_from([(), ("-999",), (".5e3", "1.0")]),
+)
+def test_the_short_cut_for_plain_numbers_changes_no_value_note_or_error(texts, decimal, missing):
+    def read():
+        rules = cells.CellRules(";", decimal, missing)
+        try:
+            columns, notes = cells.read_cells({"x": np.array(texts, object)}, np.arange(len(texts)), rules)
+        except ValueError as error:
+            return str(error)
+        return repr(columns["x"].tolist()), notes
+
+    quick = read()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cells._Reader, "_plain_numbers", lambda *_: None)
+        assert read() == quick

@@ -71,6 +71,7 @@ class _Reader:
         self.row_numbers, self.rules = row_numbers, rules
         self.stated_missing = {folded(text) for text in rules.missing}
         self.missing_numbers = _parse(_numerals(self.stated_missing), "point")
+        self.missing_numerals = _numerals(self.stated_missing | _MISSING | _MISSING_AMONG_NUMBERS)
         self.markers: Counter[str] = Counter()
 
     def column(self, name: str, cells: Cells) -> _Column:
@@ -78,16 +79,17 @@ class _Reader:
         if cells.dtype.kind in "fiu" and not as_written:
             values = pd.Series(cells).to_numpy(dtype=np.float64, na_value=np.nan)
             return _Column(readings=dict.fromkeys(_MARKS, values))
+        if not as_written and (plain := self._plain_numbers(cells)):
+            return plain
         try:
             codes, distinct = pd.factorize(cells, sort=isinstance(cells, pd.Categorical))
         except TypeError:
             raise ValueError(f"column {name!r} holds lists or records; leave it out with --drop") from None
         counts = np.bincount(codes + 1, minlength=len(distinct) + 1)[1:]
-        missing = self.stated_missing | ({""} if as_written else _MISSING)
         if not as_written and not isinstance(cells, pd.Categorical):
             distinct = np.asarray(distinct, dtype=object)
             numerals = _numerals(distinct)
-            present = ~np.asarray(pc.is_in(numerals, _numerals(missing | _MISSING_AMONG_NUMBERS)))
+            present = ~np.asarray(pc.is_in(numerals, self.missing_numerals))
             parsed = {style: _parse(numerals, style) for style in _MARKS}
             # A cell that the file stores as a number is spelled with a point, whatever the table's mark.
             typed = [not isinstance(cell, str) for cell in distinct]
@@ -96,8 +98,8 @@ class _Reader:
             if numeric.any() and (2 * counts[numeric].sum() >= counts[present].sum() or numeric.sum() > 20):
                 self._count_markers(distinct, counts, present)
                 return self._numbers(name, codes, distinct, present, parsed)
-        texts = [_text(cell) for cell in distinct]
-        labels = [None if text.casefold() in missing else text for text in texts]
+        missing = self.stated_missing | ({""} if as_written else _MISSING)
+        labels = [None if text.casefold() in missing else text for text in map(_text, distinct)]
         self._count_markers(distinct, counts, pd.notna(labels))
         return _Column(self._labels(name, codes, labels, getattr(cells, "ordered", False)))
 
@@ -113,6 +115,31 @@ class _Reader:
             )
         return values
 
+    def _plain_numbers(self, cells: Cells) -> _Column | None:
+        """A short cut for the usual column: text that Arrow reads as it stands, with no doubt about its mark."""
+        if pd.api.types.infer_dtype(cells, skipna=False) != "string" or not isinstance(cells, np.ndarray):
+            return None
+        numerals = pc.ascii_lower(pa.array(cells, pa.large_string()))
+        gaps = np.asarray(pc.is_in(numerals, self.missing_numerals))
+        try:
+            values = np.asarray(pc.if_else(gaps, None, numerals).cast(pa.float64()))
+        except pa.ArrowInvalid:
+            return None
+        if gaps.all() or np.isnan(values[~gaps]).any():
+            return None
+        column = _Column(readings=dict.fromkeys(_MARKS, values))
+        if len(pointed := np.flatnonzero(np.asarray(pc.match_substring(numerals, ".")) & ~gaps)):
+            first = pointed[:100]  # one that a decimal comma cannot read is proof enough
+            proofs = first[np.isnan(_parse(numerals.take(first), "comma"))]
+            if not len(proofs):
+                return None
+            column = _Column(readings={"point": values}, example=self._cell(cells[proofs[0]], proofs[0]))
+        self.markers.update(map(_text, filter(None, cells[gaps])))
+        return column
+
+    def _cell(self, cell: object, position: int | np.integer) -> str:
+        return f"{listed([_text(cell)])} in row {self.row_numbers[position]}"
+
     def _count_markers(self, distinct: Cells, counts: Indices, present: Flags) -> None:
         for text, count in zip(map(_text, distinct[~present]), counts[~present], strict=True):
             if text:
@@ -123,7 +150,7 @@ class _Reader:
     ) -> _Column:
         def first_of(chosen: Flags) -> str:
             at = chosen.argmax()
-            return f"{listed([_text(distinct[at])])} in row {self.row_numbers[(codes == at).argmax()]}"
+            return self._cell(distinct[at], (codes == at).argmax())
 
         unread = {style: present & np.isnan(values) for style, values in parsed.items()}
         readings = {
