@@ -63,6 +63,24 @@ def output():
     return {path.name: path.read_bytes() for path in Path("new/out").iterdir()}
 
 
+@pytest.mark.parametrize(
+    ("options", "n_jobs"),
+    [([], -1), (["--folds", "2"], None), (["--learner", "linear"], None), (["--jobs", "1"], 1)],
+)
+def test_loco_asks_for_processes_when_it_has_many_forests_to_fit(tmp_path, monkeypatch, options, n_jobs):
+    def stop(explainer, *_, **__):
+        asked.append(explainer.n_jobs)
+        raise KeyboardInterrupt
+
+    asked = []
+    monkeypatch.setattr("unbraid.explainers.loco.LOCOExplainer.__call__", stop)
+    monkeypatch.chdir(tmp_path)
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 6)), columns=list("yabcde"))
+    table.to_csv("table.csv", index=False)
+    main(["explain", "table.csv", "--target", "y", "--out", "out", "--explainer", "loco", *options])
+    assert asked == [n_jobs]
+
+
 def test_the_command_writes_a_table_a_report_and_a_result(run, capsys):
     assert run("--alpha", "0.1", "--correction", "holm", "--group", "@both=dose,arm") == 0
     assert set(output()) == {"importance.csv", "group_importance.csv", "report.html", "result.npz"}

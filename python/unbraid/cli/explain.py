@@ -1,6 +1,7 @@
 """`unbraid explain`, from its options to its files."""
 
 import contextlib
+import math
 import sys
 from argparse import Namespace
 from dataclasses import replace
@@ -11,6 +12,9 @@ from unbraid.cli import outputs
 from unbraid.cli.problem import Problem, read_problem
 from unbraid.explainers.choices import EXPLAINERS
 from unbraid.results.result import Result
+
+# Trees hold Python's global lock as they grow. This many refits repay the seconds that processes take to start.
+_REFITS_WORTH_PROCESSES = {"forest": 20, "boosting": 80, "linear": math.inf}
 
 
 def explain(options: Namespace) -> None:
@@ -63,12 +67,14 @@ def _run(problem: Problem, options: Namespace, **further: Any) -> Result:
     from unbraid.cli.learners import build_learner  # scikit-learn is slow to load, and bad input needs none
 
     chosen = (options.map or "gaussian") if options.explainer == "dfi" else options.explainer
+    refits = options.folds * len(further.get("groups", problem.X.columns)) if chosen == "loco" else 0
+    default_jobs = -1 if refits >= _REFITS_WORTH_PROCESSES[options.learner] else None
     explainer = getattr(unbraid, EXPLAINERS[chosen])(
         build_learner(options.learner, problem.target.task, options.loss, problem.X),
         loss=options.loss,
         cv=options.folds,
         adjust=problem.adjust,
-        n_jobs=options.jobs,
+        n_jobs=options.jobs or default_jobs,
         random_state=options.seed,
         progress=False if options.quiet else None,
         **further,
