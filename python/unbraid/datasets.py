@@ -55,9 +55,8 @@ def genizi(covariance: Floats, coefficients: Floats) -> Floats:
 def _blocks(rng: np.random.Generator, n: int, d: int, block_size: int, rho: float | Floats) -> Floats:
     if not 0 <= np.min(rho) <= np.max(rho) <= 1:
         raise ValueError(f"rho must be from 0 to 1, not {np.max(rho) if np.min(rho) >= 0 else np.min(rho)}")
-    shared = rng.standard_normal((whole_number("n", n, 1), -(-d // block_size)))[
-        :, np.arange(d) // block_size
-    ]
+    by_block = rng.standard_normal((whole_number("n", n, 1), -(-d // block_size)))
+    shared = by_block[:, np.arange(d) // block_size]
     return np.sqrt(rho) * shared + np.sqrt(1 - rho) * rng.standard_normal((n, d))
 
 
@@ -70,10 +69,11 @@ def _simulation(
     noise: float,
     importance: Floats | None = None,
 ) -> Simulation:
-    live = np.flatnonzero(np.isin(np.arange(X.shape[1]) // block_size, active // block_size))
+    features = np.arange(X.shape[1])
+    live = features[np.isin(features // block_size, active // block_size)]
     y = model(X) + noise * rng.standard_normal(len(X))
     return Simulation(
-        X, y, model, active, np.setdiff1d(live, active), np.setdiff1d(np.arange(X.shape[1]), live), importance
+        X, y, model, active, np.setdiff1d(live, active), np.setdiff1d(features, live), importance
     )
 
 

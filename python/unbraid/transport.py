@@ -156,11 +156,8 @@ def sinkhorn(
     f, g, error, history = core.sinkhorn(x, y, a, b, epsilon, tol, min(max_iter, 2**62), cache_bytes, threads)
     convergence = Convergence(error <= tol, len(history), error, _read_only(history))
     if not convergence.converged:
-        remedy = (
-            "Raise max_iter, epsilon or tol"
-            if len(history) == max_iter
-            else "It stalled: raise epsilon or tol"
-        )
+        stalled = len(history) != max_iter
+        remedy = "It stalled: raise epsilon or tol" if stalled else "Raise max_iter, epsilon or tol"
         warnings.warn(
             f"Sinkhorn did not converge: the marginal error is {error:.3g} after {len(history)} iterations, "
             f"and tol is {tol:.3g}. {remedy}.",

@@ -14,6 +14,7 @@ from unbraid._utils.checked import Arrays
 
 Meta = TypeVar("Meta")
 Loaded = TypeVar("Loaded")
+Contents = tuple[int, dict[str, Any], dict[str, np.ndarray]]
 
 _HEADER = "unbraid"
 
@@ -33,9 +34,7 @@ def write_archive(
                 np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
 
 
-def read_archive(
-    path: PathLike, kind: str, newest_version: int
-) -> tuple[int, dict[str, Any], dict[str, np.ndarray]]:
+def read_archive(path: PathLike, kind: str, newest_version: int) -> Contents:
     """The version, meta and arrays that `write_archive` was given.
 
     Raises
@@ -79,9 +78,7 @@ class _Refused(Exception):
     """The file is sound, but it is not what was asked for."""
 
 
-def _read(
-    stream: BinaryIO, kind: str, newest_version: int
-) -> tuple[int, dict[str, Any], dict[str, np.ndarray]]:
+def _read(stream: BinaryIO, kind: str, newest_version: int) -> Contents:
     with zipfile.ZipFile(stream) as archive:
         if f"{_HEADER}.npy" not in archive.namelist():
             raise _Refused(f"is not a saved unbraid {kind}: it has no unbraid header")

@@ -31,11 +31,8 @@ def whole_number(option: str, value: object, lowest: int, highest: float = np.in
 def number_between(option: str, value: object, lowest: float, highest: float) -> float:
     """The bounds themselves are refused."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or not lowest < float(value) < highest:
-        bounds = [
-            f" {side} {bound:g}"
-            for side, bound in (("above", lowest), ("below", highest))
-            if np.isfinite(bound)
-        ]
+        sides = {"above": lowest, "below": highest}
+        bounds = [f" {side} {bound:g}" for side, bound in sides.items() if np.isfinite(bound)]
         raise ValueError(f"{option} must be a finite number{' and'.join(bounds)}, not {value!r}")
     return float(value)
 

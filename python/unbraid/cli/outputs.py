@@ -59,9 +59,8 @@ def _swap(scratch: Path, folder: Path) -> None:
     earlier = Path(tempfile.mkdtemp(prefix=".unbraid-earlier-", dir=folder))
     old = [name for name in FILES if os.path.lexists(folder / name)]
     new = [name for name in FILES if (scratch / name).exists()]
-    moves = [(folder / name, earlier / name) for name in old] + [
-        (scratch / name, folder / name) for name in new
-    ]
+    moves = [(folder / name, earlier / name) for name in old]
+    moves += [(scratch / name, folder / name) for name in new]
     started = []
     try:
         for name in set(old) & set(new):  # a private file stays private

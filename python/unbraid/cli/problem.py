@@ -52,14 +52,12 @@ def read_problem(options: Namespace) -> Problem:
     features, screen_notes = screen(columns, raw.unnamed, kept)
     notes = [*raw.notes, *cell_notes, *row_notes, *screen_notes]
     if not features.keys() - set(lists["adjust"]):
-        raise ValueError(
-            " ".join(["no column is left to explain.", *(f"Note: {note}" for note in screen_notes)])
-        )
+        raise ValueError(" Note: ".join(["no column is left to explain.", *screen_notes]))
     if texts := [name for name, values in features.items() if isinstance(values, pd.Categorical)]:
         notes.append(f"read as categories: {listed(texts)}.")
 
     row_numbers = raw.row_numbers[complete]
-    target = read_target(roles, special, row_numbers, options.task, options.loss, options.folds)
+    target = read_target(roles, special, row_numbers, options)
     adjust = [name for name in lists["adjust"] if name in features]
     return Problem(
         X=pd.DataFrame({name: _narrowed(values[complete]) for name, values in features.items()}),

@@ -6,7 +6,7 @@ import gzip
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -42,8 +42,8 @@ class RawTable:
     columns: dict[str, Cells]
     row_numbers: Indices  # as a spreadsheet shows them
     unnamed: frozenset[str]  # columns that had no name, and are now called "column 3" or the like
-    separator: str | None
-    notes: list[str]
+    separator: str | None = None
+    notes: Sequence[str] = ()
 
 
 def read_raw(source: Source) -> RawTable:
@@ -86,7 +86,7 @@ def _read_parquet(source: Source) -> RawTable:
     if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(named)
     columns = [column.array for _, column in frame.items()]
-    return _named(source, frame.columns, columns, np.arange(len(frame)) + 1, None, [])
+    return _named(source, frame.columns, columns, np.arange(len(frame)) + 1)
 
 
 def _read_workbook(source: Source) -> RawTable:
@@ -199,7 +199,7 @@ def _below_header(source: Source, rows: Rows, separator: str | None, notes: list
     header, body, row_numbers = rows[at], [rows[position] for position in used], row_numbers[used]
     _check_lengths(header, body, row_numbers)
     grid = pd.DataFrame([header, *(row[: len(header)] for row in body)], dtype=object).to_numpy()
-    return _named(source, header, grid[1:].T, row_numbers, separator, notes)
+    return replace(_named(source, header, grid[1:].T, row_numbers), separator=separator, notes=notes)
 
 
 def _check_lengths(header: Sequence[object], body: Rows, row_numbers: Indices) -> None:
@@ -216,12 +216,7 @@ def _check_lengths(header: Sequence[object], body: Rows, row_numbers: Indices) -
 
 
 def _named(
-    source: Source,
-    header: Iterable[object],
-    columns: Iterable[Cells],
-    row_numbers: Indices,
-    separator: str | None,
-    notes: list[str],
+    source: Source, header: Iterable[object], columns: Iterable[Cells], row_numbers: Indices
 ) -> RawTable:
     if not len(row_numbers):
         raise ValueError(f"{source.path} has no rows below its header")
@@ -235,4 +230,4 @@ def _named(
         kept.append(column)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(f"{source.path} has more than one column named {listed(repeated)}; rename them")
-    return RawTable(dict(zip(names, kept, strict=True)), row_numbers, frozenset(unnamed), separator, notes)
+    return RawTable(dict(zip(names, kept, strict=True)), row_numbers, frozenset(unnamed))

@@ -102,20 +102,16 @@ def _why_not_labels(name: str, values: pd.Categorical, kept: bool) -> str | None
     def mostly(pattern: re.Pattern[str]) -> bool:
         return 2 * sum(pattern.fullmatch(level) is not None for level in levels[:200]) > len(levels[:200])
 
-    if not kept and mostly(_DATE):
-        return "dates (turn them into numbers, such as days or years, to use them)"
-    if (
-        not kept
-        and len(levels) > FEW_VALUES
-        and mostly(_NUMBER_WITH_UNIT)
-        and not _IDENTIFIER_NAME.fullmatch(name)
-    ):
-        raise ValueError(
-            f"column {name!r} holds numbers with a unit or sign, such as {listed(levels[:1])}; keep only the "
-            "numbers, or name it in --drop or --categorical"
-        )
-    if not kept and len(levels) == len(values) >= 10:
-        return "different text in every row, like identifiers"
+    if not kept:
+        if mostly(_DATE):
+            return "dates (turn them into numbers, such as days or years, to use them)"
+        if len(levels) > FEW_VALUES and mostly(_NUMBER_WITH_UNIT) and not _IDENTIFIER_NAME.fullmatch(name):
+            raise ValueError(
+                f"column {name!r} holds numbers with a unit or sign, such as {listed(levels[:1])}; keep only "
+                "the numbers, or name it in --drop or --categorical"
+            )
+        if len(levels) == len(values) >= 10:
+            return "different text in every row, like identifiers"
     if len(levels) > min(MAX_LEVELS, max(FEW_VALUES, len(values) / 2)):
         raise ValueError(
             f"column {name!r} has {len(levels):,} different texts in {len(values):,} rows, too many for "

@@ -1,5 +1,6 @@
 """Checks the target column, and chooses the task, and so the learner, where no option states it."""
 
+from argparse import Namespace
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from unbraid._utils.arrays import all_whole
 from unbraid.cli.arguments import LOSS_TASKS
+from unbraid.cli.cells import Values
 from unbraid.cli.names import listed
 from unbraid.data.outcomes import as_survival
 
@@ -24,23 +26,18 @@ class Target:
 
 
 def read_target(
-    names: dict[str, str],
-    columns: dict[str, np.ndarray | pd.Categorical],
-    row_numbers: np.ndarray,
-    task: str | None,
-    loss: str,
-    folds: int,
+    names: dict[str, str], columns: dict[str, Values], row_numbers: np.ndarray, options: Namespace
 ) -> Target:
-    """`names` and `columns` are keyed by role. `task` and `loss` are what the user asked for."""
+    """`names` and `columns` are keyed by role."""
     name, values = names["target"], columns["target"]
-    task = _stated_task(task, loss, "event" in names)
+    task = _stated_task(options.task, options.loss, "event" in names)
     distinct, counts = np.unique(np.asarray(values), return_counts=True)
     if len(distinct) < 2:
         raise ValueError(f"the target {name!r} is the same in every row, so there is nothing to explain")
     is_text, notes = isinstance(values, pd.Categorical), []
     if task is None:
         numbered = not is_text and 2 < len(distinct) <= _MAX_NUMBERED_CLASSES and all_whole(values)
-        has_classes = is_text or len(distinct) == 2 or (numbered and counts.min() >= folds)
+        has_classes = is_text or len(distinct) == 2 or (numbered and counts.min() >= options.folds)
         task, kind = ("classification", "classes") if has_classes else ("regression", "amounts")
         if numbered:
             notes = [f"the {len(distinct)} values of {name!r} were taken as {kind} (--task changes this)."]
@@ -50,7 +47,7 @@ def read_target(
         raise ValueError(
             f"{task} needs numbers, but the target {name!r} holds text such as {listed(distinct[:1])}"
         )
-    if (task == "survival" or loss == "poisson_deviance") and (values < 0).any():
+    if (task == "survival" or options.loss == "poisson_deviance") and (values < 0).any():
         raise ValueError(
             f"the target {name!r} is negative in row {row_numbers[(values < 0).argmax()]}, which a "
             f"{'follow-up time' if task == 'survival' else 'count'} cannot be"
@@ -74,7 +71,7 @@ def _stated_task(task: str | None, loss: str, has_event: bool) -> str | None:
     return next(iter(stated.values()), None)
 
 
-def _classes(name: str, values: np.ndarray | pd.Categorical, row_numbers: np.ndarray) -> np.ndarray:
+def _classes(name: str, values: Values, row_numbers: np.ndarray) -> np.ndarray:
     distinct, codes, counts = np.unique(np.asarray(values), return_inverse=True, return_counts=True)
     if len(distinct) > MAX_CLASSES:
         raise ValueError(
@@ -90,7 +87,7 @@ def _classes(name: str, values: np.ndarray | pd.Categorical, row_numbers: np.nda
     return distinct.astype(str)[codes]
 
 
-def _events(name: str, values: np.ndarray | pd.Categorical) -> np.ndarray:
+def _events(name: str, values: Values) -> np.ndarray:
     flags = values
     if isinstance(values, pd.Categorical):
         flags = np.array([_EVENT_WORDS.get(label.lower(), np.nan) for label in values])

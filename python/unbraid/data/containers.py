@@ -173,10 +173,8 @@ class FrameContainer(Container):
                 values[:, position] = 0
             elif theirs.labels is not None:
                 assert isinstance(other, FrameContainer)
-                recode = np.append(
-                    self._adopt_labels(position, theirs.labels, other.examples[source]), np.nan
-                )
-                values[:, position] = recode[np.nan_to_num(values[:, position], nan=-1).astype(np.intp)]
+                codes = self._adopt_labels(position, theirs.labels, other.examples[source])
+                values[:, position] = _recoded(values[:, position], codes)
         return values
 
     def _adopt_labels(self, position: int, labels: tuple[Hashable, ...], examples: nw.Series) -> Indices:
@@ -187,9 +185,8 @@ class FrameContainer(Container):
             if examples.implementation != mine.implementation or examples.dtype != mine.dtype:
                 raise TypeError(
                     f"column {self.names[position]!r} has levels "
-                    + Message("in {data} that {X} lacks")
-                    + ", and another dtype; "
-                    "give both the same kind of frame and the same categories"
+                    + Message("in {data} that {X} lacks, and another dtype; ")
+                    + "give both the same kind of frame and the same categories"
                 )
             pieces = [mine[: len(known)], examples[new], mine[len(known) :]]
             mine = nw.concat([piece.alias("level").to_frame() for piece in pieces])["level"].alias(mine.name)
@@ -197,10 +194,7 @@ class FrameContainer(Container):
             if storage.ordered:
                 declared = _declared_order(mine)
                 order = np.argsort([declared.index(label) for label in merged]).tolist()
-                recode = np.append(np.argsort(order), np.nan)
-                self.matrix[:, position] = recode[
-                    np.nan_to_num(self.matrix[:, position], nan=-1).astype(np.intp)
-                ]
+                self.matrix[:, position] = _recoded(self.matrix[:, position], np.argsort(order))
                 mine, merged = mine[[*order, *range(len(merged), len(mine))]], [merged[at] for at in order]
             known = tuple(merged)
             self.examples[position] = mine
@@ -233,6 +227,11 @@ def _by_column(values: Floats) -> Floats:
     for run in runs(len(values), max(64, (1 << 15) // values.shape[1])):
         copy[run] = values[run]
     return copy
+
+
+def _recoded(column: Floats, codes: Indices) -> Floats:
+    """Each label's new code in place of its old one. Gaps stay gaps."""
+    return np.append(codes, np.nan)[np.nan_to_num(column, nan=-1).astype(np.intp)]
 
 
 def _declared_order(series: nw.Series) -> list[Hashable]:

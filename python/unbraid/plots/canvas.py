@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from unbraid._utils.arrays import Floats, Indices
 from unbraid._utils.validation import ColumnSelection, positions_of, whole_number
 from unbraid.results.result import Result
-from unbraid.results.wording import describe_loss, printable
+from unbraid.results.wording import printable
 
 # From Okabe and Ito's palette, which colour-blind readers can tell apart.
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#8a8a8a"
@@ -120,7 +120,3 @@ def choose(result: Result, features: ColumnSelection | None, top: int, sizes: Fl
     if not 0 < len(chosen) <= MAX_SHOWN:
         raise ValueError(f"features must name from 1 to {MAX_SHOWN} features, not {len(chosen):,}")
     return chosen
-
-
-def loss_units(result: Result) -> str:
-    return describe_loss(result.settings.loss)

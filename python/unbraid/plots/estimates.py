@@ -9,21 +9,18 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from unbraid._utils.arrays import Floats
-from unbraid._utils.validation import whole_number
 from unbraid.plots.canvas import (
     BLUE,
     GREY,
-    MAX_SHOWN,
     SERIES,
     add_legend_below,
     largest,
-    loss_units,
     named_rows,
     set_title,
     short_labels,
 )
 from unbraid.results.result import Result
-from unbraid.results.wording import describe_test
+from unbraid.results.wording import describe_loss, describe_test
 
 _MARKERS = "osD^vP*"
 _NEEDED = ("score", "ci_lower", "ci_upper", "reject_null")
@@ -56,7 +53,7 @@ def plot_importance(
     subject = f"{subject} group" if table.index.name == "group" else subject
     set_title(ax, f"Importance of each {subject}", len(shown), len(table))
     ax.set_xlabel(
-        f"Importance ({loss_units(result)}) with {100 * (1 - alpha):g}% interval\n"
+        f"Importance ({describe_loss(result.settings.loss)}) with {100 * (1 - alpha):g}% interval\n"
         f"Filled: {describe_test(alpha, options)}",
         fontsize=9,
     )
@@ -83,7 +80,7 @@ def plot_comparison(
         methods = {name: _relative(part) for name, part in methods.items()}
     scores = pd.DataFrame({at: part["score"] for at, part in enumerate(methods.values())})
     best_ranks = scores.rank(ascending=False, method="first").min(axis=1).to_numpy()
-    chosen = largest(-best_ranks, whole_number("top", top, 1, MAX_SHOWN))
+    chosen = largest(-best_ranks, top)
     chosen = chosen[np.argsort(-scores[0].to_numpy()[chosen], kind="stable")]
 
     ax = named_rows(ax, table.index[chosen], 0.1 + 0.11 * len(methods))

@@ -18,12 +18,12 @@ from unbraid.plots.canvas import (
     axes_for,
     choose,
     largest,
-    loss_units,
     named_rows,
     set_title,
     short_labels,
 )
 from unbraid.results.result import Result
+from unbraid.results.wording import describe_loss
 
 _SWARM_BINS = 70
 _TREND_BINS = 12
@@ -61,25 +61,24 @@ def plot_beeswarm(
     bins = np.floor((spread - spread.min()) / (np.ptp(spread) or 1) * _SWARM_BINS)
     # Input order often follows the outcome, and would decide which points lie on top.
     mixed = np.random.default_rng(0).permutation(len(scores))
-    palette, shades = _LOW_TO_HIGH, np.full(scores.shape, np.nan)
-    heights = np.empty(scores.shape)
+    heights, shades = np.empty(scores.shape), np.full(scores.shape, np.nan)
     for line, at in enumerate(chosen):
         heights[:, line] = line + _swarm(bins[mixed, line])
         if len(sample.labels.get(at, ())) <= 2:
             shades[:, line] = _quantiles(sample.values[mixed, at])
-    faces = palette.with_extremes(bad=BLUE if np.isnan(shades).all() else "0.68")(shades.ravel())
+    faces = _LOW_TO_HIGH.with_extremes(bad=BLUE if np.isnan(shades).all() else "0.68")(shades.ravel())
     ax.scatter(scores[mixed].ravel(), heights.ravel(), s=5, c=faces, linewidths=0, rasterized=True)
     marks = ax.scatter(means[chosen], range(len(chosen)), marker="D", s=22, c="white", edgecolors="black")
     add_legend_below(ax, [marks], ["mean"])
     if not np.isnan(shades).all():
         bar = ax.figure.colorbar(
-            cm.ScalarMappable(colors.Normalize(0, 1), palette), ax=ax, aspect=35, pad=0.02
+            cm.ScalarMappable(colors.Normalize(0, 1), _LOW_TO_HIGH), ax=ax, aspect=35, pad=0.02
         )
         bar.set_ticks([0, 1], labels=["low", "high"], fontsize=9)
         gaps = "\n(grey: missing or a category)" if np.isnan(shades).any() else ""
         bar.set_label(f"Feature value{gaps}", fontsize=9, labelpad=-12)
     set_title(ax, "Row scores", len(chosen), len(means))
-    ax.set_xlabel(f"Row score ({loss_units(result)}){scale}", fontsize=9)
+    ax.set_xlabel(f"{_score_label(result)}{scale}", fontsize=9)
     return ax
 
 
@@ -107,11 +106,11 @@ def plot_dependence(result: Result, feature: str | int, *, target: str = "X", ax
         ax = _by_level(ax, values, scores, labels)
         levels = len(np.unique(values))
         left_out += [f"the {levels - _MAX_LEVELS} rarest levels"] if levels > _MAX_LEVELS else []
-        ax.set_xlabel(f"Row score ({loss_units(result)}){_tame_tails(ax, 'x', scores)}", fontsize=9)
+        ax.set_xlabel(f"{_score_label(result)}{_tame_tails(ax, 'x', scores)}", fontsize=9)
     else:
         ax = _by_number(ax, values, scores)
         ax.set_xlabel(name, fontsize=9, **LITERAL)
-        ax.set_ylabel(f"Row score ({loss_units(result)}){_tame_tails(ax, 'y', scores)}", fontsize=9)
+        ax.set_ylabel(f"{_score_label(result)}{_tame_tails(ax, 'y', scores)}", fontsize=9)
     if left_out:
         ax.set_xlabel(f"{ax.get_xlabel()}\nNot shown: {' and '.join(left_out)}", fontsize=9, **LITERAL)
     set_title(ax, f"Row scores of {name}")
@@ -149,15 +148,17 @@ def plot_row(result: Result, row: int, *, top: int = 15, target: str = "X", ax: 
     marks = ax.scatter(means[chosen], range(len(chosen)), marker="D", s=22, c="white", edgecolors="black")
     add_legend_below(ax, [marks], ["mean of all rows"])
     set_title(ax, f"Scores of row {row}", len(chosen), len(means))
-    ax.set_xlabel(
-        f"Row score ({loss_units(result)})\nAbove zero, the value helped the prediction", fontsize=9
-    )
+    ax.set_xlabel(f"{_score_label(result)}\nAbove zero, the value helped the prediction", fontsize=9)
     return ax
 
 
 def _scores(result: Result, target: str) -> tuple[Floats, Floats]:
     estimates = result.features if one_of("target", target, ("X", "Z")) == "X" else result.latents
     return estimates.values, estimates.row_scores
+
+
+def _score_label(result: Result) -> str:
+    return f"Row score ({describe_loss(result.settings.loss)})"
 
 
 def _value_text(value: float, labels: list[str] | None) -> str:

@@ -5,7 +5,7 @@ Bytes pass through both untouched, and R reads and writes this format in C.
 """
 
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -39,9 +39,7 @@ def loads(message: Bytes) -> RValue:
 
 def dumps(value: object) -> bytearray:
     """The reverse of `loads`. Scalars become vectors of length one."""
-    writer = _Writer()
-    writer.value(value)
-    return bytearray().join(writer.chunks)
+    return bytearray().join([_HEADER, *_written(value)])
 
 
 def plain(value: RValue) -> RValue:
@@ -135,39 +133,36 @@ def _read_vector(kind: int, array: np.ndarray, attributes: dict[str, RValue]) ->
     return array.reshape(attributes["dim"], order="F") if "dim" in attributes else array
 
 
-class _Writer:
-    def __init__(self) -> None:
-        self.chunks: list[Bytes] = [_HEADER]
+def _integers(*values: int) -> bytes:
+    return struct.pack(f"={len(values)}i", *values)
 
-    def integers(self, *values: int) -> None:
-        self.chunks.append(struct.pack(f"={len(values)}i", *values))
 
-    def text(self, value: object) -> None:
-        if value is None:
-            self.integers(_TEXT, -1)
-            return
-        encoded = str(value).encode()
-        self.integers(_TEXT | _UTF8, len(encoded))
-        self.chunks.append(encoded)
+def _text(value: object) -> bytes:
+    if value is None:
+        return _integers(_TEXT, -1)
+    encoded = str(value).encode()
+    return _integers(_TEXT | _UTF8, len(encoded)) + encoded
 
-    def value(self, value: object) -> None:
-        if value is None:
-            self.integers(_NULL)
-            return
-        kind, items, attributes = _parts(value)
-        flags = kind | _HAS_ATTRIBUTES * bool(attributes) | _IS_OBJECT * ("class" in attributes)
-        self.integers(flags, len(items))
-        if kind in (_LIST, _STRINGS):
-            for item in items:
-                (self.value if kind == _LIST else self.text)(item)
-        else:
-            self.chunks.append(np.ascontiguousarray(items, np.float64 if kind == _DOUBLE else np.int32).data)
-        for name, attribute in attributes.items():
-            self.integers(_PAIR | _HAS_TAG, _SYMBOL)
-            self.text(name)
-            self.value(attribute)
-        if attributes:
-            self.integers(_NULL)
+
+def _written(value: object) -> Iterator[Bytes]:
+    if value is None:
+        yield _integers(_NULL)
+        return
+    kind, items, attributes = _parts(value)
+    flags = kind | _HAS_ATTRIBUTES * bool(attributes) | _IS_OBJECT * ("class" in attributes)
+    yield _integers(flags, len(items))
+    if kind == _LIST:
+        for item in items:
+            yield from _written(item)
+    elif kind == _STRINGS:
+        yield from map(_text, items)
+    else:
+        yield np.ascontiguousarray(items, np.float64 if kind == _DOUBLE else np.int32).data
+    for name, attribute in attributes.items():
+        yield _integers(_PAIR | _HAS_TAG, _SYMBOL) + _text(name)
+        yield from _written(attribute)
+    if attributes:
+        yield _integers(_NULL)
 
 
 def _parts(value: object) -> _Parts:

@@ -1,6 +1,5 @@
 """A result as HTML: a self-contained page, or a notebook cell."""
 
-from functools import cache
 from typing import Any
 
 import jinja2
@@ -12,6 +11,15 @@ from unbraid.results.wording import describe_loss, printable
 
 _PAGE_ROWS = 300
 _CELL_ROWS = 15
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("unbraid.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
+)
+_TEMPLATES.globals.update(describe_loss=describe_loss, DCOR_CUTS=DCOR_CUTS, MMD_CUTS=MMD_CUTS)
 
 
 def render_page(result: Result, title: str, alpha: float, options: dict[str, Any]) -> str:
@@ -22,38 +30,17 @@ def render_page(result: Result, title: str, alpha: float, options: dict[str, Any
     if options.get("groups") is not None:
         selections.append(options | {"groups": None})
     summaries = [summarise(result, alpha, chosen, _PAGE_ROWS) for chosen in selections]
-    return (
-        _environment()
-        .get_template("page.html")
-        .render(
-            title=title,
-            result=result,
-            heading=summaries[0].heading,
-            tables=[summary.ranking for summary in summaries],
-            images=report_images(result, alpha, selections),
-            noise=monte_carlo_share(result),
-        )
+    return _TEMPLATES.get_template("page.html").render(
+        title=title,
+        result=result,
+        heading=summaries[0].heading,
+        tables=[summary.ranking for summary in summaries],
+        images=report_images(result, alpha, selections),
+        noise=monte_carlo_share(result),
     )
 
 
 def render_cell(result: Result) -> str:
     summary = summarise(result, 0.05, {}, _CELL_ROWS)
-    return (
-        _environment()
-        .get_template("cell.html")
-        .render(result=result, heading=summary.heading, table=summary.ranking)
-    )
-
-
-@cache
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("unbraid.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
-    )
-    environment.globals.update(describe_loss=describe_loss, DCOR_CUTS=DCOR_CUTS, MMD_CUTS=MMD_CUTS)
-    return environment
+    template = _TEMPLATES.get_template("cell.html")
+    return template.render(result=result, heading=summary.heading, table=summary.ranking)

@@ -43,6 +43,5 @@ def compare(results: Mapping[str, Result] | Sequence[Result], **options: Any) ->
     for name, table in zip(names, tables, strict=True):
         if len(unshared := table.index.symmetric_difference(tables[0].index, sort=False)):
             raise ValueError(f"only one of {names[0]!r} and {name!r} has the feature {unshared[0]!r}")
-    return pd.concat(
-        [table.loc[tables[0].index] for table in tables], axis=1, keys=names, names=["method", "statistic"]
-    )
+    aligned = [table.loc[tables[0].index] for table in tables]
+    return pd.concat(aligned, axis=1, keys=names, names=["method", "statistic"])

@@ -20,8 +20,6 @@ _LIBRARIES = (
 
 def loaded_versions() -> tuple[tuple[str, str], ...]:
     """Names and versions of Python and of the numerical libraries that are in use. It imports nothing."""
-    found = ((name, getattr(sys.modules.get(name), "__version__", None)) for name in _LIBRARIES)
-    return *((name, str(version)) for name, version in found if version), (
-        "Python",
-        platform.python_version(),
-    )
+    found = {name: getattr(sys.modules.get(name), "__version__", None) for name in _LIBRARIES}
+    found["Python"] = platform.python_version()
+    return tuple((name, str(version)) for name, version in found.items() if version)

@@ -29,14 +29,10 @@ def describe_test(alpha: float, options: dict[str, Any]) -> str:
     """What a rejection says, given the options of `conf_int`."""
     relation = {"greater": "above", "less": "below", "two-sided": "different from"}
     correction = "simultaneous" if options.get("simultaneous") else options.get("multitest_method")
-    return (
-        f"{relation[options.get('alternative', 'greater')]} {options.get('margin', 0):g} at level {alpha:g}, "
-        + (
-            f"corrected for multiple tests ({correction})"
-            if correction
-            else "not corrected for multiple tests"
-        )
-    )
+    claim = f"{relation[options.get('alternative', 'greater')]} {options.get('margin', 0):g}"
+    if correction:
+        return f"{claim} at level {alpha:g}, corrected for multiple tests ({correction})"
+    return f"{claim} at level {alpha:g}, not corrected for multiple tests"
 
 
 def number_format(largest: float) -> Callable[[float], str]:
