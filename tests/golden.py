@@ -1,6 +1,7 @@
 """Seeded runs whose numbers are pinned. `python tests/golden.py` rewrites them after an intended change."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,7 @@ from sklearn.model_selection import ShuffleSplit
 
 import unbraid
 from helpers import clinic
-from unbraid import ConditionalExplainer, EOTExplainer, FlowExplainer, LOCOExplainer, OTExplainer
-from unbraid import PermutationExplainer as Permutation
+from unbraid import LOCOExplainer
 from unbraid.datasets import curved_pairs, linear_blocks
 from unbraid.losses import Huber, SurvivalBrier
 
@@ -29,6 +29,16 @@ EVENT_TIME, CENSORING = RNG.exponential(np.exp(-X[:, 0] / 2)), RNG.uniform(0, 4,
 SURVIVAL = np.minimum(EVENT_TIME, CENSORING), EVENT_TIME <= CENSORING
 WIDE = linear_blocks(80, 300, rho=0.5, random_state=3).X + 1.5 * RNG.standard_normal((80, 1))
 GROUPS = {"pair": [0, 1], "overlap": [1, 2, 3], "rest": [4, 5, 6, 7]}
+
+
+# The options that give the estimand of 0.2.0.
+LINEAR = {"marginals": "linear", "missing": "kept"}
+OTExplainer, EOTExplainer, FlowExplainer = (
+    partial(getattr(unbraid, f"{name}Explainer"), structure="dense", **LINEAR)
+    for name in ("OT", "EOT", "Flow")
+)
+ConditionalExplainer = partial(unbraid.ConditionalExplainer, **LINEAR)
+Permutation = partial(unbraid.PermutationExplainer, **LINEAR)
 
 
 def table_model(rows: pd.DataFrame):
@@ -72,7 +82,7 @@ RUNS = {
     "cox": lambda: known(model=risk)(X, SURVIVAL),
     "survival brier": lambda: known(model=survives, loss=SurvivalBrier(1))(X, SURVIVAL),
     "mixed table with gaps": lambda: OTExplainer(HistGradientBoostingRegressor(max_iter=20))(TABLE, TABLE_Y),
-    "wide, with a factor": lambda: known(model=risk)(WIDE),
+    "wide, with a factor": lambda: known(model=risk, structure="auto")(WIDE),
     "conditional, mixed table": lambda: known(ConditionalExplainer, table_model)(TABLE, TABLE_Y),
     "conditional groups": lambda: ConditionalExplainer(Ridge(), groups=GROUPS)(X, Y),
     "permutation": lambda: Permutation(forest())(X, Y, sample_weight=WEIGHTS),
@@ -80,9 +90,9 @@ RUNS = {
     "loco groups": lambda: LOCOExplainer(forest(), groups=GROUPS, cv=3)(X, Y, clusters=CLUSTERS),
     "sinkhorn": lambda: known(EOTExplainer, CURVED.model)(CURVED.X, CURVED.y),
     "flow": lambda: known(FlowExplainer, CURVED.model)(CURVED.X, CURVED.y),
-    "saved flow": lambda: FlowExplainer(CURVED.model, map=unbraid.FlowMap.load(FIXTURES / "flow-map-v1.npz"))(
-        CURVED.X[:, :2]
-    ),
+    "saved flow": lambda: unbraid.FlowExplainer(
+        CURVED.model, map=unbraid.FlowMap.load(FIXTURES / "flow-map-v1.npz")
+    )(CURVED.X[:, :2]),
 }
 # Rounding differs between processors, and these magnify it: by single precision, or by inverting a factor's
 # singular covariance.

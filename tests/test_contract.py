@@ -104,7 +104,8 @@ def test_cross_fitting_with_classes_weights_and_clusters(explainer):
 
 
 @pytest.mark.parametrize("name", [*MAPS, "ConditionalExplainer", "PermutationExplainer"])
-def test_the_model_sees_only_valid_values_and_keeps_its_gaps(rng, name):
+@pytest.mark.parametrize("missing", ["scored", "kept"])
+def test_the_model_sees_only_observed_values(rng, name, missing):
     site = rng.integers(3, size=400)
     level = site + (0.2 + site) * rng.standard_normal(400)
     frame = pd.DataFrame(
@@ -113,12 +114,13 @@ def test_the_model_sees_only_valid_values_and_keeps_its_gaps(rng, name):
     frame.loc[::10, "level"] = np.nan
     model = Recorder(lambda rows: rows["level"].fillna(0) + (rows["site"] == "b"))
     frame["row"] = np.arange(400)
-    result = getattr(unbraid, name)(model, column_types={"row": "fixed"})(frame)
+    result = getattr(unbraid, name)(model, column_types={"row": "fixed"}, missing=missing)(frame)
     seen = pd.concat(model.inputs)
     assert seen.dtypes.equals(frame.dtypes)
     assert set(seen["site"]) == {"a", "b", "c"}
     assert set(seen["count"]) <= set(frame["count"])
-    assert_array_equal(seen["level"].isna(), seen["row"] % 10 == 0)
+    assert set(seen["level"].dropna()) <= set(frame["level"])
+    assert (seen["level"].isna() == (seen["row"] % 10 == 0)).all() == (missing == "kept")
     assert result.conf_int().reject_null.tolist() == [True, True, False, False]
 
 

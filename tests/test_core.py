@@ -22,6 +22,7 @@ from unbraid._core import core, instruction_sets
 from unbraid._utils.arrays import starts_of
 from unbraid.data.rules import ColumnRules, Kind
 from unbraid.maps.perturbation import Form, Perturbation, Reach
+from unbraid.maps.scale import Scale
 from unbraid.models.structure import Trees
 
 MODULES = [importlib.import_module(f"unbraid._core.{name}") for name in instruction_sets()]
@@ -32,7 +33,11 @@ def random_moves(rng):
     kinds = rng.integers(5, size=columns)
     counts = np.where(kinds >= Kind.ORDINAL, rng.integers(1, 5, size=columns), 0)
     bound = rng.choice([2, np.inf], columns)
-    rules = ColumnRules(kinds, -bound, bound, starts_of(counts), np.arange(counts.sum(), dtype=float))
+    levels, scores_missing = np.arange(counts.sum(), dtype=float), rng.random(columns) < 0.4
+    rules = ColumnRules(kinds, -bound, bound, starts_of(counts), levels, scores_missing)
+    quantiles = np.sort(rng.integers(-4, 5, (columns, rng.integers(1, 9))) / 2)
+    table_of = np.where((counts == 0) & (rng.random(columns) < 0.5), np.arange(columns), -1)
+    scale = Scale(rules, levels, table_of, quantiles, quantiles, 2.0)
     first = rng.integers(latents, size=columns) * rng.integers(2)
     reach = Reach(
         first, rng.integers(latents - first + 1) if first.any() else np.full(columns, latents), int(latents)
@@ -42,14 +47,14 @@ def random_moves(rng):
         rng.integers(np.maximum(counts, 1), size=(rows, columns)),
         rng.integers(-2, 3, (rows, columns)),
     )
-    base = np.where(rng.random(base.shape) < 0.1, np.nan, base)
+    base, origins = np.where(rng.random(base.shape) < 0.2, np.nan, base), base.astype(float)
     if rng.integers(2):
         shifts = rng.integers(-4, 5, (rows, (rules.widths * reach.count).sum() * draws)) / 2
-        return Perturbation(Form.SHIFTS, base, rules, reach, int(draws), shifts)
+        return Perturbation(Form.SHIFTS, base, origins, scale, reach, int(draws), shifts)
     starts = starts_of(rng.integers(1, 3, size=latents))
     directions = rng.integers(-2, 3, (rules.widths * (starts[first + reach.count] - starts[first])).sum()) / 2
     steps = rng.integers(-2, 3, (rows, starts[-1], draws)).astype(float)
-    return Perturbation(Form.LINES, base, rules, reach, int(draws), steps, starts, directions)
+    return Perturbation(Form.LINES, base, origins, scale, reach, int(draws), steps, starts, directions)
 
 
 def random_trees(rng, rules):
@@ -92,7 +97,7 @@ def walk(trees, cells):
     return total
 
 
-@settings(max_examples=60)
+@settings(max_examples=150)
 @given(st.integers(0, 2**30))
 def test_the_shared_walk_equals_walking_each_row(seed):
     rng = np.random.default_rng(seed)
@@ -120,9 +125,19 @@ def test_a_very_deep_tree_with_many_lanes(rng):
         intercept=np.zeros(1),
         single=False,
     )
-    rules = ColumnRules(np.zeros(1), np.full(1, -np.inf), np.full(1, np.inf), np.zeros(2), np.zeros(0))
+    rules = ColumnRules(
+        np.zeros(1), np.full(1, -np.inf), np.full(1, np.inf), np.zeros(2), np.zeros(0), np.zeros(1)
+    )
     shifts = -9 * rng.random((1, 800))
-    moves = Perturbation(Form.SHIFTS, np.array([[4.0]]), rules, Reach([0], [100], 100), 8, shifts)
+    moves = Perturbation(
+        Form.SHIFTS,
+        np.array([[4.0]]),
+        np.array([[4.0]]),
+        Scale.linear(rules),
+        Reach([0], [100], 100),
+        8,
+        shifts,
+    )
     expected = 2 * np.searchsorted(trees.threshold[::2], 4 + shifts[0]) + 1
     assert_array_equal(core.Forest(trees).evaluate(moves, 1)[1].ravel(), expected)
 
@@ -174,6 +189,7 @@ def real_calls():
             "scoring.objective",
             "scoring.loop",
             "maps.data",
+            "maps.scale",
             "maps.attribution",
             "maps.gaussian",
             "maps.layout",

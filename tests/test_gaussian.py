@@ -13,13 +13,15 @@ from unbraid._core import core
 from unbraid._utils.roots import symmetric_roots
 from unbraid.datasets import genizi, linear_blocks
 
+GENIZI = {"marginals": "linear", "structure": "dense"}
+
 
 @pytest.mark.parametrize("method", ["cpi", "scpi"])
 @pytest.mark.parametrize("sampling", ["resample", "normal", "permutation", "condperm"])
 def test_a_linear_model_gives_genizis_decomposition(rng, method, sampling):
     X = rng.standard_normal((2000, 5)) @ rng.standard_normal((5, 5)) * [1, 10, 0.1, 3, 1]
     beta = np.array([1, 0.2, -5, 0, 0])
-    result = explain(lambda rows: rows @ beta, X, method=method, sampling_method=sampling)
+    result = explain(lambda rows: rows @ beta, X, method=method, sampling_method=sampling, **GENIZI)
     root = linalg.sqrtm(np.corrcoef(X.T))
     assert_allclose(result.phi_X, root**2 @ (root @ (X.std(axis=0) * beta)) ** 2, rtol=0.005)
     assert_allclose(result.phi_X.sum(), result.phi_Z.sum(), rtol=1e-12)
@@ -82,7 +84,7 @@ def test_the_reported_monte_carlo_error_is_the_spread_over_seeds(rng):
 
 def test_separate_data_sets_the_map(rng):
     background, X = correlated(rng, 5000, 2, 0.9), correlated(rng, 200, 2, 0.9)
-    result = explain(lambda rows: rows[:, 0], X, data=background)
+    result = explain(lambda rows: rows[:, 0], X, data=background, **GENIZI)
     assert_allclose(result.weights, linalg.sqrtm(np.corrcoef(background.T)) ** 2, atol=1e-12)
     assert result.settings.map_rows == 5000
 

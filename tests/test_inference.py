@@ -9,10 +9,10 @@ from statsmodels.stats.multitest import multipletests, multitest_methods_names
 
 from helpers import explain
 from unbraid.datasets import linear_blocks
-from unbraid.inference.intervals import Reference, interval_table
+from unbraid.inference.intervals import Quantities, Reference, interval_table
 
 STUDY = linear_blocks(300, 10, random_state=0)
-RESULT = explain(lambda X: STUDY.model(X) + 0.2 * X[:, 9], STUDY.X, STUDY.y)
+RESULT = explain(lambda X: STUDY.model(X) + 0.2 * X[:, 9], STUDY.X, STUDY.y, structure="dense")
 
 
 @pytest.mark.parametrize("target", ["X", "Z"])
@@ -97,9 +97,7 @@ def test_a_contrast_uses_the_covariance():
 @pytest.mark.parametrize(("errors", "tests"), [(np.eye(20), 20), (np.ones((1, 20)), 1)])
 def test_simultaneous_intervals_match_sidak_when_independent_and_cost_nothing_when_equal(errors, tests):
     table = interval_table(
-        pd.RangeIndex(20),
-        np.full(20, 2.5),
-        errors,
+        Quantities(pd.RangeIndex(20), np.full(20, 2.5), errors),
         Reference(),
         100,
         alpha=0.05,

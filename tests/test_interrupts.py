@@ -22,6 +22,7 @@ from unbraid.data.table import read_table
 from unbraid.datasets import curved_pairs
 from unbraid.evaluators import choose_evaluator, predict_cells
 from unbraid.maps.perturbation import Form, Perturbation, Reach
+from unbraid.maps.scale import Scale
 from unbraid.models import adapt
 
 STUDY = curved_pairs(300, 2, random_state=0)
@@ -37,7 +38,7 @@ FOREST = RandomForestRegressor(3)
             "read_table fit trace_inputs _averaged _score_rows cluster_robust discrepancy",
         ),
         ("OTExplainer", SVR(), "probe at_base _lanes"),
-        ("EOTExplainer", FOREST, "dependent_pairs sinkhorn decode"),
+        ("EOTExplainer", FOREST, "find_links sinkhorn decode"),
         ("FlowExplainer", FOREST, "run_round steps_needed solve_chunk"),
         ("ConditionalExplainer", LinearRegression(), "_linear changes"),
         ("LOCOExplainer", LinearRegression(), "_predict_without"),
@@ -73,7 +74,9 @@ def walking_trees(rng):
     model, table = adapt(forest), read_table(X)
     evaluator = choose_evaluator(model, table, X[:9], predict_cells(model.probe, table, X[:9]), None)[0]
     reach = Reach(np.zeros(2), np.ones(2), 1)
-    moves = Perturbation(Form.SHIFTS, X, table.rules, reach, 1000, rng.standard_normal((2000, 2000)))
+    moves = Perturbation(
+        Form.SHIFTS, X, X, Scale.linear(table.rules), reach, 1000, rng.standard_normal((2000, 2000))
+    )
     return evaluator.forest.evaluate, moves
 
 

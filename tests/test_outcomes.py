@@ -136,7 +136,7 @@ def test_survival_in_every_spelling(survival):
     results = [explain(lambda rows: rows[:, 0], X, y) for y in spellings]
     assert results[0].conf_int().reject_null.tolist() == [True, False]
     for result, y in zip(results, spellings, strict=True):
-        assert_allclose(result.phi_X, results[0].phi_X)
+        assert_allclose(result.phi_X, results[0].phi_X, atol=1e-15)
         with pytest.raises(ValueError, match="ignores censoring"):
             explain(lambda rows: rows[:, 0], X, y, loss="squared_error")
 
@@ -182,15 +182,19 @@ def test_baseline_hazard_and_censoring_weights_match_statsmodels(survival):
     assert found.mean() == pytest.approx(1)
 
 
-def test_a_weight_of_two_is_a_repeated_row(rng):
+# The quantiles' bins depend on the number of rows.
+@pytest.mark.parametrize(("marginals", "tolerance"), [("linear", 7e-4), ("ranks", 2e-3)])
+def test_a_weight_of_two_is_a_repeated_row(rng, marginals, tolerance):
     X = correlated(rng, 400, 3)
     y, weights = np.sin(X[:, 0]) + rng.standard_normal(400), np.where(X[:, 0] > 0, 2, 1)
 
     def run(X, y, weights=None):
-        return explain(lambda rows: np.sin(rows[:, 0]), X, y, sample_weight=weights, nsamples=400)
+        return explain(
+            lambda rows: np.sin(rows[:, 0]), X, y, sample_weight=weights, nsamples=400, marginals=marginals
+        )
 
     weighted = run(X, y, weights)
-    assert_allclose(weighted.phi_X, run(X.repeat(weights, axis=0), y.repeat(weights)).phi_X, rtol=7e-4)
+    assert_allclose(weighted.phi_X, run(X.repeat(weights, axis=0), y.repeat(weights)).phi_X, rtol=tolerance)
     assert_allclose(run(X, y, 10 * weights).conf_int().to_numpy(float), weighted.conf_int().to_numpy(float))
 
 

@@ -9,6 +9,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import unbraid
+from helpers import correlated
 
 NAMES = ["<script>alert(1)</script>", '"><img src=x onerror=a>', "{{ 7 * 7 }} $x^$", "身長\x01"]
 
@@ -41,7 +42,7 @@ class Page(HTMLParser):
 
 @pytest.fixture(scope="module")
 def result():
-    X = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 4)), columns=NAMES)
+    X = pd.DataFrame(correlated(np.random.default_rng(0), 60, 4), columns=NAMES)
     return unbraid.OTExplainer(lambda X: X.to_numpy() @ [3, 2, 1, 0])(X)
 
 

@@ -95,26 +95,26 @@ def test_a_factor_gets_the_variance_that_it_explains(rng, levels):
     assert_allclose(explain(lambda rows: rows["factor"].map(effects), frame).phi_X, [2 / 3, 0], atol=3e-4)
 
 
-def test_gaps_stay_gaps_and_spoil_nothing(rng):
+def test_kept_gaps_stay_gaps_and_spoil_nothing(rng):
     X = np.column_stack([correlated(rng, 3000, 2, 0.8), rng.standard_normal(3000)])
     whole = explain(lambda rows: rows[:, 1], X)
     X[::3, 0] = np.nan
     model = Recorder(lambda rows: rows[:, 1])
-    result = explain(model, X)
+    result = explain(model, X, missing="kept")
     assert_allclose(result.phi_X, whole.phi_X, atol=0.013)
     assert result.conf_int().reject_null.tolist() == [True, True, False]
     assert not np.isnan(np.concatenate(model.inputs)[:, 1:]).any()
-    assert_array_equal(explain(lambda rows: np.isnan(rows[:, 0]), X).phi_X, 0)
+    assert_array_equal(explain(lambda rows: np.isnan(rows[:, 0]), X, missing="kept").phi_X, 0)
 
 
 def test_a_column_under_a_logarithm_is_kept_in_range(rng):
     X = np.exp(correlated(rng, 300, 2, 0.8))
     result = explain(lambda rows: np.log(rows[:, 0]), X)
-    assert np.isfinite(result.se_X).all()
-    assert result.phi_X[0] > 0.5
-    assert any("within its range" in note for note in result.notes)
-    stated = explain(lambda rows: np.log(rows[:, 0]), X, column_types={"x0": "bounded"})
-    assert_allclose(stated.phi_X, result.phi_X)
+    assert result.phi_X.sum() == pytest.approx(np.log(X[:, 0]).var(), rel=0.02)
+    with pytest.raises(ValueError, match="counterfactual rows; with marginals='ranks'"):
+        explain(lambda rows: np.log(rows[:, 0]), X, marginals="linear")
+    stated = explain(lambda rows: np.log(rows[:, 0]), X, marginals="linear", column_types={"x0": "bounded"})
+    assert stated.phi_X[0] > 0.5
 
 
 def every_dtype(rng, n=120):
@@ -185,7 +185,7 @@ def test_stated_types_override_inference(rng):
     X = np.column_stack([rng.integers(0, 3, 300), rng.standard_normal(300)])
     X[:, 1] += X[:, 0]
     model = Recorder(weighted_sum)
-    explain(model, X, column_types={0: "continuous"})
+    explain(model, X, column_types={0: "continuous"}, marginals="linear")
     assert len(set(np.concatenate(model.inputs)[:, 0])) > 100
 
 

@@ -15,6 +15,7 @@ from helpers import fuzzing
 from unbraid.data.table import read_table
 from unbraid.evaluators import PredictEvaluator, choose_evaluator, predict_cells
 from unbraid.maps.perturbation import Form, Perturbation, Reach
+from unbraid.maps.scale import Scale
 from unbraid.models import adapt
 
 SHAPES = [
@@ -92,8 +93,20 @@ def swaps(rng, table):
     values = np.nan_to_num(table.rules.values(cells))
     shifts = values[rng.integers(len(values), size=(len(values), 8))] - values[:, None]
     shifts[:, -2:] *= np.array([[-3], [0.5]])
+    # Where a column has gaps, a second coordinate makes some cells missing and others present.
+    flips = rng.choice([-1.0, 0, 0, 1], shifts.shape)
+    both = np.stack([shifts, flips], axis=3).reshape(len(cells), 8, -1)
+    shifts = both[..., np.column_stack([np.ones(columns, dtype=bool), table.rules.scores_missing]).ravel()]
     reach = Reach(np.arange(columns), np.ones(columns, np.intp), columns)
-    return Perturbation(Form.SHIFTS, cells, table.rules, reach, 8, shifts.transpose(0, 2, 1))
+    return Perturbation(
+        Form.SHIFTS,
+        cells,
+        values,
+        Scale.linear(table.rules),
+        reach,
+        8,
+        shifts.transpose(0, 2, 1),
+    )
 
 
 @pytest.mark.filterwarnings("ignore")

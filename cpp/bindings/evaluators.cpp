@@ -1,50 +1,10 @@
-#include "bindings/convert.hpp"
+#include "bindings/fields.hpp"
 #include "evaluators/linear.hpp"
 #include "evaluators/trees.hpp"
 #include "maps/attribute.hpp"
 
 namespace unbraid::bindings {
 namespace {
-
-// Reads a Python record's arrays by name, and keeps them alive while views of them are in use.
-class Fields {
- public:
-  MatrixIn matrix(py::handle record, const char* name) {
-    return bindings::matrix(keep<Doubles>(record, name));
-  }
-  VectorIn vector(py::handle record, const char* name) {
-    return bindings::vector(keep<Doubles>(record, name));
-  }
-  IndicesIn indices(py::handle record, const char* name) {
-    return bindings::indices(keep<Integers>(record, name));
-  }
-
-  Reach reach(py::handle record) {
-    return {indices(record, "first"), indices(record, "count"), record.attr("latents").cast<Index>()};
-  }
-
-  Perturbation perturbation(py::handle record) {
-    const py::object rules = record.attr("rules");
-    return {static_cast<Perturbation::Form>(record.attr("form").cast<Index>()),
-            matrix(record, "base"),
-            {indices(rules, "kinds"), vector(rules, "lower"), vector(rules, "upper"),
-             indices(rules, "level_starts"), vector(rules, "levels")},
-            reach(record.attr("reach")),
-            indices(record, "latent_starts"),
-            record.attr("draws").cast<Index>(),
-            matrix(record, "values"),
-            vector(record, "directions")};
-  }
-
- private:
-  template <class Array>
-  Array keep(py::handle record, const char* name) {
-    Array array(record.attr(name));
-    kept_.push_back(array);
-    return array;
-  }
-  std::vector<py::object> kept_;
-};
 
 template <class Evaluate>
 py::tuple predictions(const Perturbation& moves, Index outputs, int threads, Evaluate evaluate) {

@@ -26,13 +26,18 @@ void evaluate_additive(const AdditiveModel& model, const Perturbation& moves, Ma
   for (Index column = 0; column < moves.columns(); ++column) {
     const auto terms = model.levels.middleRows(rules.level_starts[column], rules.level_count(column));
     const bool used = rules.discrete(column) ? !terms.isZero(0) : !model.slopes.row(column).isZero(0);
-    if (!used) continue;
+    if (!used && !rules.scores_missing[column]) continue;
     if (moves.straight(column))
       add_rates(shared_rates, column, 1);
     else
       snapped.push_back(column);
   }
 
+  const auto term = [&](Index column, double cell, Index output) {
+    if (std::isnan(cell)) return model.missing(column, output);
+    return rules.discrete(column) ? model.levels(rules.level_starts[column] + Index(cell), output)
+                                  : cell * model.slopes(column, output);
+  };
   workers.runs(moves.rows(), lanes > 4096 ? 1 : 16, [&](Index first, Index count, int) {
     Eigen::ArrayXd cells(3 * lanes);
     Matrix rates;
@@ -42,10 +47,7 @@ void evaluate_additive(const AdditiveModel& model, const Perturbation& moves, Ma
       for (Index column = 0; column < moves.columns(); ++column) {
         const double cell = moves.base(row, column);
         if (std::isnan(cell) && moves.straight(column)) add_rates(rates, column, -1);
-        for (Index k = 0; k < outputs; ++k)
-          own(row, k) += std::isnan(cell)         ? model.missing(column, k)
-                         : rules.discrete(column) ? model.levels(rules.level_starts[column] + Index(cell), k)
-                                                  : cell * model.slopes(column, k);
+        for (Index k = 0; k < outputs; ++k) own(row, k) += term(column, cell, k);
       }
 
       MatrixOut out(moved.data() + row * moved.cols(), outputs, lanes);
@@ -58,18 +60,17 @@ void evaluate_additive(const AdditiveModel& model, const Perturbation& moves, Ma
 
       for (const Index column : snapped) {
         const double cell = moves.base(row, column);
-        if (std::isnan(cell)) continue;
+        if (std::isnan(cell) && !rules.scores_missing[column]) continue;
         moves.fill(row, column, cells.data(), cells.data() + lanes);
-        const Index size = moves.lanes(column), start = rules.level_starts[column];
+        const Index size = moves.lanes(column);
         for (Index k = 0; k < outputs; ++k) {
           auto reached = out.row(k).segment(moves.first_lane(column), size).array();
-          if (!rules.discrete(column)) {
+          if (!rules.discrete(column) && !rules.scores_missing[column]) {
             reached += model.slopes(column, k) * (cells.head(size) - cell).transpose();
             continue;
           }
-          const double from = model.levels(start + Index(cell), k);
-          for (Index lane = 0; lane < size; ++lane)
-            reached[lane] += model.levels(start + Index(cells[lane]), k) - from;
+          const double from = term(column, cell, k);
+          for (Index lane = 0; lane < size; ++lane) reached[lane] += term(column, cells[lane], k) - from;
         }
       }
       out.colwise() += own.row(row).transpose();

@@ -33,7 +33,7 @@ struct Strays {
 // Where a column's packets lie. One more packet, of the row's own cell, serves the latents out of reach.
 struct Slot {
   std::uint32_t first, count, cells, bounds;
-  std::uint32_t missing;  // kAll where this row's cell is missing
+  bool gaps;  // whether the row's cell, or that of any lane, can be missing
 };
 
 Index whole_packets(Index lanes) { return (lanes + kPacket - 1) / kPacket; }
@@ -61,13 +61,14 @@ class Walker {
     for (const Index column : forest.columns) {
       const Index count = moves.reach.count[column] * per_latent_;
       slots_.push_back({std::uint32_t(moves.reach.first[column] * per_latent_), std::uint32_t(count),
-                        std::uint32_t(cells), std::uint32_t(bounds), 0});
+                        std::uint32_t(cells), std::uint32_t(bounds), false});
       cells += count + 1;
       bounds += 2 * kPacket * whole_packets(count);
       dense_ = dense_ && count == packets_;
     }
     require(packets_ * outputs_ < (1 << 23) && cells < (1 << 28), "too many draws for the tree evaluator");
     cells_.resize(cells * kPacket);
+    missing_.resize(cells);
     bounds_.resize(bounds);
     for (int mask = 0; mask < 16; ++mask)
       for (int lane = 0; lane < 4; ++lane) spread_[mask][lane] = (mask >> lane) & 1;
@@ -103,9 +104,8 @@ class Walker {
       Slot& slot = slots_[position];
       const Index column = forest_.columns[position], size = moves_.lanes(column);
       const Cell own = own_cells_[position] = Cell(moves_.base(row, column));
-      slot.missing = std::isnan(own) ? kAll : 0;
-      complete = complete && !slot.missing;
-      if (slot.missing) continue;
+      slot.gaps = std::isnan(own) || moves_.rules.scores_missing[column];
+      complete = complete && !slot.gaps;
 
       moves_.fill(row, column, filled_.data(), filled_.data() + size);
       auto cells = cells_.segment(Index(slot.cells) * kPacket, Index(slot.count + 1) * kPacket);
@@ -125,8 +125,26 @@ class Walker {
         highest[packet] = lanes.maxCoeff();
         highest[padded + packet] = lanes.minCoeff();
       }
+      if (slot.gaps) mark_missing(slot, std::isnan(own));
     }
     return complete;
+  }
+
+  // A packet must be looked at wherever a lane is missing and the row is not, or the reverse. Where both are,
+  // it never parts from the row. No comparison with NaN holds, and every one of -infinity does.
+  void mark_missing(const Slot& slot, bool own_missing) {
+    constexpr Cell kInfinity = std::numeric_limits<Cell>::infinity(),
+                   kNaN = std::numeric_limits<Cell>::quiet_NaN();
+    Cell *highest = bounds_.data() + slot.bounds, *lowest = highest + kPacket * whole_packets(slot.count);
+    for (std::uint32_t packet = 0; packet <= slot.count; ++packet) {
+      const std::uint32_t missing =
+          at_most(cells_.data() + Index(slot.cells + packet) * kPacket, kInfinity) ^ kAll;
+      missing_[slot.cells + packet] = std::uint16_t(missing);
+      if (packet == slot.count || !(missing || own_missing)) continue;
+      const bool follows = own_missing && missing == kAll;
+      highest[packet] = follows ? -kInfinity : kNaN;
+      lowest[packet] = follows ? kNaN : -kInfinity;
+    }
   }
 
   bool in_set(std::int32_t set, Cell level) const {
@@ -143,15 +161,16 @@ class Walker {
       return at_most(cells_.data() + (split.slot * (packets_ + 1) + packet) * kPacket, split.threshold);
     const Slot& slot = slots_[split.slot];
     const Forest::Route& route = forest_.routes[node];
-    const Cell* cells =
-        cells_.data() + Index(slot.cells + std::min(packet - slot.first, slot.count)) * kPacket;
+    const Index place = slot.cells + std::min(packet - slot.first, slot.count);
+    const Cell* cells = cells_.data() + place * kPacket;
     std::uint32_t left = 0;
     if (route.level_set < 0)
       left = at_most(cells, split.threshold);
     else
       for (int lane = 0; lane < kPacket; ++lane)
         left |= std::uint32_t(in_set(route.level_set, cells[lane])) << lane;
-    return (left & ~slot.missing) | (route.missing_left & slot.missing);
+    const std::uint32_t missing = slot.gaps ? missing_[place] : 0;
+    return (left & ~missing) | (route.missing_left & missing);
   }
 
   template <bool Plain>
@@ -177,9 +196,8 @@ class Walker {
     const Slot slot = slots_[split.slot];
     const Cell own = own_cells_[split.slot];
     const std::int32_t set = Plain ? -1 : forest_.routes[node].level_set;
-    if (!Plain && slot.missing) return split.child[!forest_.routes[node].missing_left];
-
-    const bool right = !(set < 0 ? own <= split.threshold : in_set(set, own));
+    bool right = !(set < 0 ? own <= split.threshold : in_set(set, own));
+    if (!Plain && slot.gaps && std::isnan(own)) right = !forest_.routes[node].missing_left;
     const std::uint32_t flip = right ? 0 : kAll, padded = std::uint32_t(kPacket * whole_packets(slot.count));
     const std::int32_t other = splits_[node].child[!right];
     const Cell* highest = bounds_.data() + slot.bounds;
@@ -281,6 +299,7 @@ class Walker {
       own_cells_;  // bounds_: for each slot, its packets' highest cells and then their lowest
   Eigen::ArrayXd filled_;
   std::vector<std::uint16_t> on_path_;  // not bytes, since a byte store could alias anything
+  std::vector<std::uint16_t> missing_;  // the missing lanes of each packet of cells
   std::vector<double> own_values_;
   Eigen::ArrayXd changes_;  // (output, packet, lane)
   Eigen::ArrayXd differences_;

@@ -2,12 +2,36 @@
 
 #include <cmath>
 #include <cstring>
+#include <limits>
 
 namespace unbraid {
+namespace {
+
+constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
+
+// The quantile at each position. A cell keeps its own value, which the table may lack, until it leaves its
+// bin.
+void look_up(const Scale scale, Index column, std::int32_t own_bin, double own,
+             const double* __restrict positions, Index size, double* __restrict cells) {
+  const double* __restrict quantiles =
+      scale.quantiles.data() + scale.table_of[column] * scale.quantiles.cols();
+  // Separate passes, so that all but the reading of the table is vectorised.
+  constexpr Index kRun = 128;
+  std::int32_t bins[kRun];
+  for (Index first = 0; first < size; first += kRun, positions += kRun, cells += kRun) {
+    const Index count = std::min(kRun, size - first);
+    for (Index lane = 0; lane < count; ++lane) bins[lane] = scale.bin_of(positions[lane]);
+    for (Index lane = 0; lane < count; ++lane) cells[lane] = quantiles[bins[lane]];
+    if (own_bin < 0 || quantiles[own_bin] == own) continue;
+    for (Index lane = 0; lane < count; ++lane) cells[lane] = bins[lane] == own_bin ? own : cells[lane];
+  }
+}
+
+}  // namespace
 
 void ColumnRules::check() const {
-  require(lower.size() == columns() && upper.size() == columns() && level_starts.size() == columns() + 1 &&
-              is_partition(level_starts, levels.size()),
+  require(lower.size() == columns() && scores_missing.size() == columns() && upper.size() == columns() &&
+              level_starts.size() == columns() + 1 && is_partition(level_starts, levels.size()),
           "the column rules differ in length");
   for (Index column = 0; column < columns(); ++column) {
     require(kinds[column] >= 0 && kind(column) <= Kind::nominal, "unknown kind of column");
@@ -22,12 +46,14 @@ void Reach::check() const {
             "a column is reached by latents that do not exist");
 }
 
-Perturbation::Perturbation(Form record_form, MatrixIn base_rows, ColumnRules column_rules, Reach column_reach,
-                           IndicesIn starts, Index draw_count, MatrixIn record_values,
-                           VectorIn line_directions)
+Perturbation::Perturbation(Form record_form, MatrixIn base_rows, MatrixIn base_origins,
+                           ColumnRules column_rules, Scale map_scale, Reach column_reach, IndicesIn starts,
+                           Index draw_count, MatrixIn record_values, VectorIn line_directions)
     : form(record_form),
       base(base_rows),
+      origins(base_origins),
       rules(column_rules),
+      scale(map_scale),
       reach(column_reach),
       latent_starts(starts),
       draws(draw_count),
@@ -36,10 +62,13 @@ Perturbation::Perturbation(Form record_form, MatrixIn base_rows, ColumnRules col
       offsets_(base_rows.cols() + 1, 0) {
   rules.check();
   reach.check();
+  scale.check(columns());
   require(form == Form::lines || form == Form::shifts, "unknown form of perturbation");
   require(draws > 0 && draws <= (1 << 20) && reach.latents <= (Index{1} << 26) / draws,
           "the number of draws is out of range");
-  require(rules.columns() == columns() && reach.first.size() == columns() && values.rows() == rows(),
+  require(rules.columns() == columns() && reach.first.size() == columns() && values.rows() == rows() &&
+              origins.rows() == rows() && origins.cols() == columns() &&
+              scale.levels.size() == rules.levels.size(),
           "the perturbation's arrays differ in shape");
   if (form == Form::lines)
     require(latent_starts.size() == reach.latents + 1 && values.cols() % draws == 0 &&
@@ -62,7 +91,7 @@ Perturbation::Perturbation(Form record_form, MatrixIn base_rows, ColumnRules col
 
 bool Perturbation::straight(Index column) const {
   return form == Form::lines && rules.kind(column) <= Kind::single && std::isinf(rules.lower[column]) &&
-         std::isinf(rules.upper[column]);
+         std::isinf(rules.upper[column]) && scale.table_of[column] < 0 && !rules.scores_missing[column];
 }
 
 void Perturbation::move(Index row, Index column, Index coordinate, double from, double* __restrict to) const {
@@ -91,9 +120,10 @@ void Perturbation::move(Index row, Index column, Index coordinate, double from, 
 void Perturbation::fill(Index row, Index column, double* cells, double* scratch) const {
   const Index size = lanes(column);
   if (size == 0) return;
-  const double own = base(row, column);
+  const double own = base(row, column), origin = origins(row, column);
+  const bool missing = std::isnan(own), scores_missing = rules.scores_missing[column];
   Eigen::Map<Eigen::ArrayXd> out(cells, size), moved(scratch, size), best(scratch + size, size);
-  if (std::isnan(own)) {
+  if (missing && !scores_missing) {
     out = own;
     return;
   }
@@ -103,25 +133,35 @@ void Perturbation::fill(Index row, Index column, double* cells, double* scratch)
   if (kind == Kind::nominal) {
     move(row, column, 0, own == 0, best.data());
     out = 0;
-    for (Index level = 1; level < levels; ++level) {
-      move(row, column, level, own == double(level), moved.data());
-      for (Index lane = 0; lane < size; ++lane) out[lane] = moved[lane] > best[lane] ? level : out[lane];
+    for (Index level = 1; level < levels + scores_missing; ++level) {
+      const double cell = level < levels ? double(level) : kMissing;
+      move(row, column, level, level < levels ? own == cell : missing, moved.data());
+      for (Index lane = 0; lane < size; ++lane) out[lane] = moved[lane] > best[lane] ? cell : out[lane];
       best = best.max(moved);
     }
-  } else if (kind == Kind::ordinal) {
-    const double* at = rules.levels.data() + rules.level_starts[column];
-    move(row, column, 0, at[Index(own)], moved.data());
+    return;
+  }
+
+  if (kind == Kind::ordinal) {
+    const double* at = scale.levels.data() + rules.level_starts[column];
+    move(row, column, 0, origin, moved.data());
     out = 0;
     for (Index level = 1; level < levels; ++level) {
       const double middle = at[level - 1] / 2 + at[level] / 2;
       for (Index lane = 0; lane < size; ++lane) out[lane] += moved[lane] > middle ? 1.0 : 0.0;
     }
+  } else if (scale.table_of[column] >= 0) {
+    move(row, column, 0, origin, moved.data());
+    look_up(scale, column, missing ? -1 : scale.bin_of(origin), own, moved.data(), size, cells);
   } else {
-    move(row, column, 0, own, cells);
+    move(row, column, 0, origin, cells);
     if (kind == Kind::integer) out = out.rint();
     if (!straight(column)) out = out.max(rules.lower[column]).min(rules.upper[column]);
     if (kind == Kind::single) out = out.cast<float>().cast<double>();
   }
+  if (!scores_missing) return;
+  move(row, column, 1, missing, moved.data());
+  for (Index lane = 0; lane < size; ++lane) out[lane] = moved[lane] > 0.5 ? kMissing : out[lane];
 }
 
 void expand(const Perturbation& moves, Index first_row, Index rows, Index first_latent, Index latents,

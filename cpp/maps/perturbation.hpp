@@ -8,6 +8,7 @@
 
 #include "common/common.hpp"
 #include "common/parallel.hpp"
+#include "maps/scale.hpp"
 
 namespace unbraid {
 
@@ -16,16 +17,19 @@ enum class Kind : std::int64_t { real, single, integer, ordinal, nominal };
 // What each column can hold.
 struct ColumnRules {
   IndicesIn kinds;
-  VectorIn lower, upper;   // bounds on a column that is not discrete
-  IndicesIn level_starts;  // column l's levels are levels[level_starts[l] .. level_starts[l + 1])
-  VectorIn levels;         // increasing positions on the column's scale
+  VectorIn lower, upper;     // bounds on a column that is not discrete
+  IndicesIn level_starts;    // column l's levels are levels[level_starts[l] .. level_starts[l + 1])
+  VectorIn levels;           // increasing values
+  IndicesIn scores_missing;  // non-zero where a move can make a cell missing, and the reverse
 
   Index columns() const { return kinds.size(); }
   Kind kind(Index column) const { return static_cast<Kind>(kinds[column]); }
   bool discrete(Index column) const { return kind(column) >= Kind::ordinal; }
   Index level_count(Index column) const { return level_starts[column + 1] - level_starts[column]; }
-  // A nominal column has one coordinate for each level.
-  Index width(Index column) const { return kind(column) == Kind::nominal ? level_count(column) : 1; }
+  // A nominal column has one coordinate for each level. Where being missing is scored, it has the last.
+  Index width(Index column) const {
+    return (kind(column) == Kind::nominal ? level_count(column) : 1) + (scores_missing[column] != 0);
+  }
   void check() const;
 };
 
@@ -46,9 +50,11 @@ class Perturbation {
   };
 
   // `latent_starts` cuts the latent coordinates into latents. `directions` holds, for each coordinate of each
-  // column, its change for a unit step in each latent coordinate in reach.
-  Perturbation(Form record_form, MatrixIn base_rows, ColumnRules column_rules, Reach column_reach,
-               IndicesIn starts, Index draw_count, MatrixIn record_values, VectorIn line_directions);
+  // column, its change for a unit step in each latent coordinate in reach. Moves start from `origins`, each
+  // cell's position on the scale, which a missing cell needs too if it can become present.
+  Perturbation(Form record_form, MatrixIn base_rows, MatrixIn base_origins, ColumnRules column_rules,
+               Scale map_scale, Reach column_reach, IndicesIn starts, Index draw_count,
+               MatrixIn record_values, VectorIn line_directions);
 
   Index rows() const { return base.rows(); }
   Index columns() const { return base.cols(); }
@@ -64,8 +70,9 @@ class Perturbation {
   void fill(Index row, Index column, double* cells, double* scratch) const;
 
   const Form form;
-  const MatrixIn base;
+  const MatrixIn base, origins;
   const ColumnRules rules;
+  const Scale scale;
   const Reach reach;
   const IndicesIn latent_starts;
   const Index draws;

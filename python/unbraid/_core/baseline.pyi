@@ -3,6 +3,7 @@
 from unbraid._utils.arrays import Floats, Indices
 from unbraid.evaluators.linear import LinearEvaluator
 from unbraid.maps.perturbation import Perturbation, Reach
+from unbraid.maps.scale import Scale
 from unbraid.models.structure import Trees
 
 def runs_avx2() -> bool: ...
@@ -25,7 +26,9 @@ def gaussian_influence(
     threads: int,
 ) -> tuple[Floats, Floats]: ...
 
-# Perturbations: cpp/maps.
+# Normal scores and perturbations: cpp/maps.
+def fit_quantiles(sorted: Floats, weights: Floats, shares: Floats, threads: int) -> tuple[Floats, Floats]: ...
+def to_scores(scale: Scale, values: Floats, threads: int) -> Floats: ...
 def expand(
     moves: Perturbation, first_row: int, rows: int, first_latent: int, latents: int, threads: int
 ) -> Floats: ...

@@ -99,7 +99,14 @@ def infer_rules(
         if kind == "bounded" and found.observed[column]:
             lower[column], upper[column] = found.lowest[column], found.highest[column]
     starts = starts_of([len(values) for values in levels])
-    return ColumnRules(kinds, lower, upper, starts, np.concatenate(levels, dtype=np.float64)), found
+    return ColumnRules(
+        kinds,
+        lower,
+        upper,
+        starts,
+        np.concatenate(levels, dtype=np.float64),
+        np.zeros(len(names), dtype=bool),
+    ), found
 
 
 def type_option(name: str, kind: str) -> Message:

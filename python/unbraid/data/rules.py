@@ -1,7 +1,8 @@
 """What each column can hold.
 
 A *cell* is a number, or a level's position for a discrete column; NaN is missing. A nominal column has one
-*coordinate* for each level, and any other column has one.
+*coordinate* for each level, and any other column has one. Where being missing is scored, that has a last
+coordinate of its own.
 """
 
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from unbraid._utils.arrays import Floats, Indices
+from unbraid._utils.arrays import Flags, Floats, Indices
 
 
 class Kind(IntEnum):
@@ -30,9 +31,10 @@ class ColumnRules:
     upper: Floats
     level_starts: Indices
     levels: Floats
+    scores_missing: Flags  # elsewhere a missing cell stays missing, and no other becomes so
 
     @cached_property
-    def discrete(self) -> np.ndarray:
+    def discrete(self) -> Flags:
         return self.kinds >= Kind.ORDINAL
 
     @cached_property
@@ -41,7 +43,7 @@ class ColumnRules:
 
     @cached_property
     def widths(self) -> Indices:
-        return np.where(self.kinds == Kind.NOMINAL, self.level_counts, 1)
+        return np.where(self.kinds == Kind.NOMINAL, self.level_counts, 1) + self.scores_missing
 
     @cached_property
     def recoded(self) -> Indices:
@@ -53,8 +55,13 @@ class ColumnRules:
         """Cells with each level's position replaced by its value."""
         if not len(columns := self.recoded):
             return cells
-        values, codes = cells.copy(), cells[:, columns]
+        values = cells.copy()
+        values[:, columns] = self.at_levels(self.levels, cells, columns)
+        return values
+
+    def at_levels(self, entries: Floats, cells: Floats, columns: Indices) -> Floats:
+        """For the cells of these discrete columns, the entry of each one's level."""
+        codes = cells[:, columns]
         missing = np.isnan(codes)
         places = np.where(missing, 0, codes).astype(np.intp) + self.level_starts[columns]
-        values[:, columns] = np.where(missing, np.nan, self.levels[places])
-        return values
+        return np.where(missing, np.nan, entries[places])

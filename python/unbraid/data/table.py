@@ -13,6 +13,7 @@ from unbraid.data.columns import ColumnTypes, Survey, infer_rules, stated_types
 from unbraid.data.containers import Container, TableLike, open_container
 from unbraid.data.rules import ColumnRules
 
+MISSING = ("scored", "kept")
 MIN_ROWS = 10
 MAX_COLUMNS = 200_000
 _X, _DATA = Message("{X}"), Message("{data}")
@@ -59,15 +60,13 @@ class Table:
         """Cells in the container, names and dtypes of X."""
         return self.container.rebuild(self.rules.values(cells))
 
-    def bounded(self) -> "Table":
-        """The same table, with every column held within its observed range."""
-        lower = np.fmax(self.rules.lower, self.survey.lowest)
-        upper = np.fmin(self.rules.upper, self.survey.highest)
-        return replace(self, rules=replace(self.rules, lower=lower, upper=upper))
-
 
 def read_table(
-    X: TableLike, data: TableLike = None, column_types: ColumnTypes | None = None, seed: int = 0
+    X: TableLike,
+    data: TableLike = None,
+    column_types: ColumnTypes | None = None,
+    seed: int = 0,
+    missing: str = "scored",
 ) -> Table:
     container = _open(X, _X)
     names = container.names
@@ -85,10 +84,14 @@ def read_table(
         chosen = generator(seed, "data").permutation(len(other))[: map_row_limit(len(names))]
         background, map_rows = _match_rows(container, container.read_alike(other, np.sort(chosen)))
 
+    # The model is known to accept a missing cell only in the columns where X has one.
+    missing_in_x = np.zeros(len(names), dtype=bool)
+
     def blocks() -> Iterator[Floats]:
-        yield from (
-            container.values(rows) for rows in runs(len(container), max(256, _BLOCK_CELLS // len(names)))
-        )
+        for rows in runs(len(container), max(256, _BLOCK_CELLS // len(names))):
+            block = container.values(rows)
+            missing_in_x[np.isnan(block).any(axis=0)] = True
+            yield block
         if len(background):
             yield background
 
@@ -96,6 +99,7 @@ def read_table(
     rules, survey = infer_rules(names, container.storage, stated, blocks)
     fixed = np.zeros(len(names), dtype=bool)
     fixed[[column for column, kind in stated.items() if kind == "fixed"]] = True
+    rules = replace(rules, scores_missing=missing_in_x & ~fixed & (missing == "scored"))
     return Table(container, background, map_rows, rules, survey, fixed)
 
 

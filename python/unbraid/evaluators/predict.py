@@ -8,7 +8,7 @@ import numpy as np
 
 from unbraid._core import core
 from unbraid._utils.arrays import Floats, runs
-from unbraid._utils.messages import Message, message_of
+from unbraid._utils.messages import Message
 from unbraid._utils.threads import on_sklearn_threads
 from unbraid.data.table import Table
 from unbraid.maps.perturbation import Perturbation
@@ -16,10 +16,6 @@ from unbraid.models import Model
 
 _BATCH_CELLS = 1 << 21
 _FRAME_ROWS = 16384  # enough to repay the checks that each column of a frame goes through
-
-
-class BadPrediction(ValueError):
-    """The model failed on counterfactual rows, though it can predict the real ones."""
 
 
 class Evaluator(Protocol):
@@ -30,7 +26,9 @@ class Evaluator(Protocol):
         """Predictions at the base rows (rows x outputs) and in each lane (rows x outputs x latents x draws)."""
 
 
-def predict_cells(predict: Callable[[Any], Any], table: Table, cells: Floats) -> Floats:
+def predict_cells(
+    predict: Callable[[Any], Any], table: Table, cells: Floats, counterfactual: bool = False
+) -> Floats:
     """Finite predictions, rows x outputs."""
     returned = predict(table.rebuild(cells))
     try:
@@ -47,7 +45,9 @@ def predict_cells(predict: Callable[[Any], Any], table: Table, cells: Floats) ->
         )
     if not np.isfinite(predictions).all():
         problem = "the model returned NaN or infinite predictions"
-        if table.survey.has_missing.any():
+        if counterfactual:
+            problem += " on counterfactual rows; with marginals='ranks' it sees only observed values"
+        elif table.survey.has_missing.any():
             problem += Message(" ({X} has missing values: does the model accept them?)")
         raise ValueError(problem)
     return predictions.reshape(len(cells), -1)
@@ -88,10 +88,11 @@ class PredictEvaluator:
         width = latents.stop - latents.start
         cells = core.expand(moves, rows.start, len(own), latents.start, width, threads)
         cells, sources = core.drop_repeats(moves.base[rows], cells, threads)
-        try:
-            with np.errstate(invalid="ignore", divide="ignore"):  # the NaN itself is reported
-                new = predict_cells(self.model.predict, table, cells) if len(cells) else own[:0]
-        except Exception as error:  # splines and formulas each fail in their own way
-            raise BadPrediction("on counterfactual rows, " + message_of(error)) from error
+        with np.errstate(invalid="ignore", divide="ignore"):  # the NaN itself is reported
+            new = (
+                predict_cells(self.model.predict, table, cells, counterfactual=True)
+                if len(cells)
+                else own[:0]
+            )
         predictions = np.concatenate([own, new]).take(sources, axis=0)
         return predictions.reshape(len(own), width, moves.draws, -1).transpose(0, 3, 1, 2)

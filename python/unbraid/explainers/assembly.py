@@ -9,7 +9,7 @@ from scipy import sparse
 from unbraid._utils.arrays import Floats
 from unbraid.inference.intervals import Estimates
 from unbraid.maps.base import FittedMap
-from unbraid.maps.data import Rows
+from unbraid.maps.data import MapData, Rows
 from unbraid.maps.diagnostics import MapCheck
 from unbraid.results.result import Result, Sample
 from unbraid.results.settings import Settings
@@ -33,12 +33,15 @@ class Findings:
 
 
 def assemble_result(
-    dataset: Dataset, fitted: list[FittedFold], findings: Findings, options: dict[str, Any], threads: int
+    dataset: Dataset, fitted: list[FittedFold], findings: Findings, options: dict[str, Any], data: MapData
 ) -> Result:
     """`options` are the settings that only the explainer knows."""
     table, design, groups = dataset.table, dataset.design, findings.fitted_map.group_names
     kept, scored = dataset.outputs(groups), np.flatnonzero(design.times_scored)
-    sample, importance = dataset.rows(scored, _SAMPLE_ROWS), np.zeros(len(groups or table.names))
+    sample, importance = (
+        dataset.rows(scored, data.scale, data.threads, _SAMPLE_ROWS),
+        np.zeros(len(groups or table.names)),
+    )
     importance[kept] = findings.features.values
     evaluators = {fit.evaluator.name for fit in fitted}
     settings = Settings(
@@ -65,7 +68,7 @@ def assemble_result(
         settings=settings,
         notes=(*_model_notes(dataset, fitted), *findings.fitted_map.notes),
         sample=_plot_sample(dataset, sample, groups),
-        map_check=MapCheck.of(findings.fitted_map.assignments, sample, importance, threads),
+        map_check=MapCheck.of(findings.fitted_map.assignments, sample, importance, data.threads),
         sample_weight=design.weights[scored] if dataset.weighted else None,
         clusters=None if design.clusters is None else design.clusters[scored],
     )

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
 from typing import Any, ClassVar
 
@@ -14,13 +14,13 @@ from unbraid._utils.progress import tracked
 from unbraid._utils.tasks import run_tasks
 from unbraid._utils.validation import one_of, whole_number
 from unbraid.data.outcomes import read_outcome
-from unbraid.data.table import read_table
-from unbraid.evaluators.predict import BadPrediction
+from unbraid.data.table import MISSING, read_table
 from unbraid.explainers.assembly import Findings, assemble_result
 from unbraid.explainers.docstrings import with_inherited_options
 from unbraid.losses import resolve_loss
 from unbraid.maps.base import FittedMap
 from unbraid.maps.data import MapData
+from unbraid.maps.scale import MARGINALS
 from unbraid.models import adapt
 from unbraid.results.result import Result
 from unbraid.scoring.dataset import Dataset
@@ -63,6 +63,11 @@ class Explainer:
     column_types : dict, optional
         Overrides inferred types: "continuous", "bounded", "ordinal", "nominal", or "fixed" for a column that is
         passed through untouched.
+    marginals : {"ranks", "linear"}
+        Move each ordered column on the normal scores of its ranks, so that the model sees only observed values;
+        or on its own scale, where skew and ties can pass importance to features that have none.
+    missing : {"scored", "kept"}
+        Count being missing as part of a column's information, or leave every missing cell where it is.
     evaluator : {"auto", "predict"}
         "predict" always calls the model, even where a native evaluator would give the same answer sooner.
     batch_size : int, optional
@@ -85,6 +90,8 @@ class Explainer:
     cv: Any = None
     adjust: Any = None
     column_types: Mapping[Any, str] | None = None
+    marginals: str = "ranks"
+    missing: str = "scored"
     evaluator: str = "auto"
     batch_size: int | None = None
     n_jobs: int | None = None
@@ -109,6 +116,8 @@ class Explainer:
         resolve_loss(self.loss)
         one_of("method", self.method, self.methods)
         one_of("sampling_method", self.sampling_method, SAMPLING_METHODS)
+        one_of("marginals", self.marginals, MARGINALS)
+        one_of("missing", self.missing, MISSING)
         one_of("evaluator", self.evaluator, ("auto", "predict"))
         if self.nsamples is not None:
             whole_number("nsamples", self.nsamples, 1, MAX_DRAWS)
@@ -136,11 +145,11 @@ class Explainer:
             A label for each row. Rows that share one stay in the same fold and count as one independent unit.
         """
         seed, threads, model = self._seed(), thread_count(self.n_jobs), adapt(self.model)
-        table, loss = read_table(X, self.data, self.column_types, seed), resolve_loss(self.loss)
+        table, loss = read_table(X, self.data, self.column_types, seed, self.missing), resolve_loss(self.loss)
         outcome = None if y is None else read_outcome(y, len(table), model.task, loss)
         plan = partial(plan_folds, model, self.cv, table, outcome, seed)
         dataset = Dataset.read(table, sample_weight, clusters, self.adjust, seed, outcome, plan)
-        data = dataset.map_data(threads)
+        data = dataset.map_data(self.marginals, threads)
         fitter = Fitter(dataset, model, loss, self.evaluator == "auto", self.batch_size)
         fitted = self._fit_folds(fitter, threads)
         objective = fitter.objective(fitted, threads)
@@ -150,9 +159,11 @@ class Explainer:
             "loss": objective.loss.name,
             "method": self.method,
             "sampling_method": self.sampling_method,
+            "marginals": self.marginals,
+            "missing": self.missing,
             "meaning": self.meaning,
         }
-        return assemble_result(dataset, fitted, findings, options, threads)
+        return assemble_result(dataset, fitted, findings, options, data)
 
     def _fit_map(self, data: MapData) -> FittedMap:
         raise NotImplementedError("Explainer is a base class; use OTExplainer or another of its subclasses")
@@ -178,7 +189,9 @@ class Explainer:
         fitted_map = self._fit_map(data) if len(data.movable) else FittedMap([])
         draws = int(self.nsamples or (8 if self.method == "cpi" else 32))
         permutes = self.sampling_method in ("permutation", "condperm")
-        explained = dataset.rows(np.flatnonzero(design.times_scored)) if permutes else None
+        explained = (
+            dataset.rows(np.flatnonzero(design.times_scored), data.scale, threads) if permutes else None
+        )
         samplers = [
             Sampler.build(each, Pool(each.part, self.sampling_method, explained, data.seed, threads), draws)
             for each in fitted_map.assignments
@@ -190,19 +203,7 @@ class Explainer:
         job = Job(dataset.table, objective, self.method == "scpi", weights, evaluators, samplers)
         batches = list(plan_batches(job, [fold.test for fold in dataset.folds], fitted[0].probe.shape[1]))
         width, kept = len(fitted_map.group_names or data.names), dataset.outputs(fitted_map.group_names)
-        try:
-            tally = Tally(job, batches, design, width, self.progress, threads)
-        except BadPrediction:
-            # A linear move can leave a column's domain, as with a logarithm. Bounds would bias every other model.
-            try:
-                tally = Tally(
-                    replace(job, table=job.table.bounded()), batches, design, width, self.progress, threads
-                )
-            except BadPrediction as error:
-                raise error.__cause__ or error from None
-            fitted_map.notes.append(
-                "the model failed on values beyond those observed, so each column was kept within its range."
-            )
-        features, latents = estimates_of(tally, kept, threads)
+        tally = Tally(job, batches, design, width, self.progress, threads)
+        features, latents = estimates_of(tally, fitted_map.cuts, kept, threads)
         mc_se, attribution = tally.monte_carlo_errors()[kept], tally.mean_attribution(kept)
         return Findings(features, latents, mc_se, attribution, fitted_map, len(data.rows), draws)

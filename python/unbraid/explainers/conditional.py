@@ -7,15 +7,16 @@ from unbraid._utils.arrays import Indices
 from unbraid._utils.messages import Message
 from unbraid.explainers.grouped import GroupedExplainer
 from unbraid.maps.base import Assignment, FittedMap
+from unbraid.maps.conditional import ConditionalPart
 from unbraid.maps.data import MapData
-from unbraid.maps.samplers import ConditionalPart, GroupPart, MarginalPart
+from unbraid.maps.samplers import MarginalPart
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class _Resampler(GroupedExplainer):
     """Redraws the features themselves."""
 
-    sampler: ClassVar[type[GroupPart]]
+    sampler: ClassVar[type[ConditionalPart | MarginalPart]]
 
     def _fit_map(self, data: MapData) -> FittedMap:
         targets, names = self._targets(data.names, data.movable)

@@ -12,7 +12,7 @@ from unbraid._utils.messages import Message
 from unbraid._utils.validation import one_of, positions_of
 from unbraid.data.table import read_table
 from unbraid.explainers.gaussian import OTExplainer
-from unbraid.maps.backbone import Backbone
+from unbraid.maps.backbone import DENSE_IF_NARROW, Backbone
 from unbraid.maps.base import FittedMap
 from unbraid.maps.data import MapData
 from unbraid.maps.flow.fitted import FlowMap
@@ -36,7 +36,7 @@ class FlowExplainer(OTExplainer):
         Find the blocks, use one of everything, or state them. A flow over independent columns invents
         dependence between them, and can make null features significant.
     map : FlowMap, optional
-        A map from `fit_map`, to use instead of training one.
+        A map from `fit_map`, to use instead of training one. Its own `marginals` and `missing` then hold.
     device : str
         Where torch trains and solves the flow, such as "cuda".
 
@@ -60,6 +60,9 @@ class FlowExplainer(OTExplainer):
             one_of("blocks", self.blocks, ("auto", "all"))
         if self.map is not None and not isinstance(self.map, FlowMap):
             raise TypeError("map must be a FlowMap, from FlowExplainer.fit_map or FlowMap.load")
+        if self.map is not None:
+            object.__setattr__(self, "marginals", self.map.marginals)
+            object.__setattr__(self, "missing", self.map.missing)
         if importlib.util.find_spec("torch") is None:
             raise ImportError(
                 Message(
@@ -77,15 +80,16 @@ class FlowExplainer(OTExplainer):
     def fit_map(self, X: Any, *, sample_weight: Any = None, clusters: Any = None) -> FlowMap:
         """Trains the map that a call on X would, for reuse as `map=` with any model or outcome."""
         seed = self._seed()
-        table = read_table(X, self.data, self.column_types, seed)
+        table = read_table(X, self.data, self.column_types, seed, self.missing)
         dataset = Dataset.read(table, sample_weight, clusters, self.adjust, seed)
-        data = dataset.map_data(thread_count(self.n_jobs))
+        data = dataset.map_data(self.marginals, thread_count(self.n_jobs))
         if not len(data.movable):
             raise ValueError("no column varies, so there is nothing to map")
         return self._train(Backbone(data, self.structure))
 
     def _fit_map(self, data: MapData) -> FittedMap:
-        backbone = Backbone(data, self.structure)
+        dense = self.map is not None and self.map.dense_if_narrow and self.structure == "auto"
+        backbone = Backbone(data, DENSE_IF_NARROW if dense else self.structure)
         return (self.map or self._train(backbone)).apply(
             backbone, self.attribution == "share", str(self.device)
         )
@@ -97,7 +101,7 @@ class FlowExplainer(OTExplainer):
             blocks = curved_blocks(backbone, lambda block: data.rules.widths[block].sum() <= widest, "flow")
         else:
             blocks = self._stated_blocks(data)
-        return FlowMap.train(backbone, blocks, str(self.device))
+        return FlowMap.train(backbone, blocks, str(self.device), self.marginals, self.missing)
 
     def _stated_blocks(self, data: MapData) -> list[Indices]:
         stated = [data.movable] if isinstance(self.blocks, str) else self.blocks

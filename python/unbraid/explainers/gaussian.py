@@ -11,13 +11,14 @@ from unbraid.maps.data import MapData
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class OTExplainer(Explainer):
-    """Disentangled importance, with latents from whitening by the symmetric root of the correlation matrix.
+    """Disentangled importance, with latents from whitening the normal scores within each dependence block.
 
     Parameters
     ----------
     structure : {"auto", "dense", "blocks"}
-        Use every correlation, or only a few shared factors and blocks of significant correlation. "auto" takes
-        blocks when the columns are many for the rows.
+        "auto" finds blocks of linked columns, and takes the correlation between blocks to be zero. In a wide table
+        it also takes out a few shared factors and limits a block's size, as "blocks" always does. "dense" uses
+        every correlation, whose noise a model with jumps turns into false discoveries.
 
     Examples
     --------
@@ -36,5 +37,4 @@ class OTExplainer(Explainer):
         one_of("structure", self.structure, STRUCTURES)
 
     def _fit_map(self, data: MapData) -> FittedMap:
-        backbone = Backbone(data, self.structure)
-        return FittedMap(backbone.assignments(data.movable), backbone.notes)
+        return Backbone(data, self.structure).joined()

@@ -53,7 +53,14 @@ class LOCOExplainer(GroupedExplainer):
 
     method: str = "loco"
     methods: ClassVar[tuple[str, ...]] = ("loco",)
-    unused_options: ClassVar[tuple[str, ...]] = ("data", "method", "nsamples", "sampling_method")
+    unused_options: ClassVar[tuple[str, ...]] = (
+        "data",
+        "method",
+        "nsamples",
+        "sampling_method",
+        "marginals",
+        "missing",
+    )
     meaning: ClassVar[str] = Message(
         "A score is the loss that returns when the model is refitted without a feature. It is zero for a "
         "feature that the others can replace, so two near-copies of a driver both score about zero. To "

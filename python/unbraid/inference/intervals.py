@@ -18,15 +18,34 @@ _BOOTSTRAP_DRAWS = 4000
 
 
 @dataclass(frozen=True, eq=False)
+class Quantities:
+    """What a table reports: features, sums over groups, or a difference."""
+
+    index: pd.Index
+    values: Floats
+    errors: Floats
+    # How far the truth may lie above and below, apart from sampling error.
+    above: Floats | float = 0.0
+    below: Floats | float = 0.0
+
+    def difference(self, index: pd.Index) -> "Quantities":
+        """The first of two, less the second."""
+        signs, above = np.array([[1.0], [-1.0]]), np.broadcast_to(self.above, 2)
+        return Quantities(index, self.values @ signs, self.errors @ signs, above[0], above[1])
+
+
+@dataclass(frozen=True, eq=False)
 class Estimates:
     row_scores: Floats
     values: Floats
     errors: Floats  # error rows: errors' errors is the covariance of the values
     terms: Mapping[str, Floats] = field(default_factory=dict)  # their squares add up to the squared `se`
+    hidden: Floats | None = None  # how far each value may fall short through correlations taken to be zero
 
     def __post_init__(self) -> None:
-        for array in (self.row_scores, self.values, self.errors):
-            array.flags.writeable = False
+        for array in (self.row_scores, self.values, self.errors, self.hidden):
+            if array is not None:
+                array.flags.writeable = False
 
     @cached_property
     def se(self) -> Floats:
@@ -34,13 +53,18 @@ class Estimates:
         se.flags.writeable = False
         return se
 
-    def summed(self, members: list[Indices], threshold_null: bool) -> tuple[Floats, Floats]:
-        """Each group's value and error rows."""
-        flat = np.concatenate(members)
+    def summed(self, index: pd.Index, members: list[Indices], threshold_null: bool = False) -> "Quantities":
+        flat, starts = np.concatenate(members), starts_of([len(group) for group in members])
         counted = (self.values[flat] >= 0 if threshold_null else np.ones(len(flat))).astype(np.float64)
-        starts = starts_of([len(group) for group in members])
         membership = sparse.csr_array((counted, flat, starts), shape=(len(members), len(self.values)))
-        return membership @ self.values, (membership @ self.errors.T).T
+        above = (
+            np.zeros(len(members)) if self.hidden is None else np.add.reduceat(self.hidden[flat], starts[:-1])
+        )
+        return Quantities(index, membership @ self.values, (membership @ self.errors.T).T, above)
+
+    def chosen(self, index: pd.Index, positions: Indices | slice) -> "Quantities":
+        above = np.zeros(len(index)) if self.hidden is None else self.hidden[positions]
+        return Quantities(index, self.values[positions], self.errors[:, positions], above)
 
 
 @dataclass(frozen=True)
@@ -62,9 +86,7 @@ class Reference:
 
 
 def interval_table(
-    index: pd.Index,
-    values: Floats,
-    errors: Floats,
+    quantities: Quantities,
     reference: Reference,
     rows: int,
     *,
@@ -81,17 +103,20 @@ def interval_table(
         raise ValueError(
             Message("{simultaneous=True} already corrects the tests; leave out multitest_method")
         )
+    values, errors = quantities.values, quantities.errors
+    lowest, highest = values - quantities.below, values + quantities.above
     se, critical = standard_errors(errors), reference.critical(alpha / 2)
     if var_floor_c:
         floor = number_between("var_floor_c", var_floor_c, 0, np.inf)
         se = se + floor / (np.sqrt(rows) * Reference().critical(alpha / 2))
 
+    tested = {"greater": lowest, "less": highest, "two-sided": np.clip(margin, lowest, highest)}[alternative]
     # With no error at all, an estimate at the margin is no evidence and any other is certain.
     with np.errstate(divide="ignore", invalid="ignore"):
-        z = np.where(values == margin, 0, (values - margin) / se)
+        z = np.where(tested == margin, 0, (tested - margin) / se)
     evidence = {"greater": z, "less": -z, "two-sided": np.abs(z)}[alternative]
     pvalue = reference.upper_tail(evidence) * (2 if alternative == "two-sided" else 1)
-    pvalue[(se == 0) & (values == margin)] = 1
+    pvalue[(se == 0) & (tested == margin)] = 1
 
     adjusted, reject = None, pvalue < alpha
     if simultaneous:
@@ -105,14 +130,16 @@ def interval_table(
     table = {
         "score": values,
         "se": se,
-        "ci_lower": values - critical * se,
-        "ci_upper": values + critical * se,
+        "ci_lower": lowest - critical * se,
+        "ci_upper": highest + critical * se,
         "zscore": z,
         "pvalue": pvalue,
         "reject_null": reject,
         "ranking": np.argsort(np.argsort(-values, kind="stable")) + 1,
     }
-    return pd.DataFrame(table if adjusted is None else table | {"pvalue_adj": adjusted}, index=index)
+    return pd.DataFrame(
+        table if adjusted is None else table | {"pvalue_adj": adjusted}, index=quantities.index
+    )
 
 
 def _corrected(pvalues: Floats, alpha: float, method: str) -> tuple[np.ndarray, Floats]:

@@ -11,6 +11,7 @@ _EDGEWORTH = 1.08
 _MAX_SQUARED_SKEWNESS = 0.06  # beyond this an outlier is at work, and has already widened the interval
 _FOLD_CORRELATION = 0.8  # at most 1 in theory; forests on pure noise need 0.5
 _ROUNDING = 1e-8
+_CUT_Z = 1.96
 
 
 def map_influence(shared_out: Floats, through_attribution: Floats) -> Floats:
@@ -96,3 +97,16 @@ def jackknife_errors(changes: Floats, chance: Floats) -> Floats:
     pairs, seen = len(changes), np.square(changes).sum(axis=0)
     real = np.maximum(1 - chance.sum(axis=0) / np.maximum(seen, 1e-300), 0)
     return changes * np.sqrt(real / 2) * (pairs - 1) / max(pairs, 1)
+
+
+def cut_allowance(correlation: Floats, variance: Floats, importance: Floats, roughness: Floats) -> Floats:
+    """How much a coordinate's importance could rise if its correlations with other blocks were not taken as zero.
+
+    The first two arguments are coordinates x sources: the size of each sample correlation, and its variance. A
+    correlation r puts r/2 into the root. The coordinate then gets (r/2)^2 of a source's importance, and its own
+    latent moves the source by r/2. A smooth model answers to that in the square, and one with jumps in
+    proportion: by `roughness` times r/2.
+    """
+    seen, margin = correlation / 2, _CUT_Z * np.sqrt(variance) / 2
+    smooth = (seen @ np.sqrt(importance) + np.sqrt(margin**2 @ importance)) ** 2
+    return (seen + margin) ** 2 @ importance + np.maximum(smooth, (seen + margin) @ roughness)

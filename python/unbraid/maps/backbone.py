@@ -1,17 +1,22 @@
-"""The Gaussian map that every explainer starts from: dense, or for a wide table, factors and blocks."""
+"""The Gaussian map that every explainer starts from: dependence blocks, and in a wide table shared factors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from unbraid._utils.arrays import Floats, Indices
-from unbraid.maps.base import Assignment
+from unbraid._utils.arrays import Flags, Floats, Indices
+from unbraid.maps.base import Assignment, FittedMap
+from unbraid.maps.blocks import Cuts, connected, grown, members
 from unbraid.maps.data import MapData
-from unbraid.maps.dependence import connected_blocks, dependent_pairs
 from unbraid.maps.factors import FactorPart, count_factors
 from unbraid.maps.gaussian import GaussianPart
 from unbraid.maps.layout import Layout
+from unbraid.maps.links import Terms, find_links
 from unbraid.maps.standardise import Projection, Standardiser, adjustment
 
 STRUCTURES = ("auto", "dense", "blocks")
+DENSE_IF_NARROW = "dense if narrow"  # what "auto" means beside a flow map in format 1
 MAX_DENSE = 2000
 
 
@@ -25,17 +30,18 @@ class Backbone:
             raise ValueError(
                 f"a dense map of {width:,} coordinates is past the limit of {MAX_DENSE:,}; use structure='auto'"
             )
-        # A dense map leaks about width / (2 rows) of the importance to features that have none.
+        # One block of this width would leak about width / (2 rows) of the importance to features that have none.
         wide = width > rows / 2 or width > max(100, rows / 5) or width > 400
-        self.dense = structure == "dense" or (structure == "auto" and not wide)
-        self.widest_block = int(np.clip(rows // 4, 2, 128))
-        if not self.dense:
-            self._find_factors(width)
+        self.dense = structure == "dense" or (structure == DENSE_IF_NARROW and not wide)
+        self.widest_block = None
+        if not self.dense and (wide or structure == "blocks"):
+            self.widest_block = int(np.clip(rows // 4, 2, 128))
+            self._find_factors(width, self.widest_block)
 
-    def _find_factors(self, width: int) -> None:
+    def _find_factors(self, width: int, widest_block: int) -> None:
         data = self.data
         factors = Projection(self.alone(data.movable), data.rows, tuple(self.covariates))
-        if count := count_factors(factors.variances, len(data.rows), width, self.widest_block):
+        if count := count_factors(factors.variances, len(data.rows), width, widest_block):
             factors.keep(count)
             self.covariates.append(factors)
             self.shared.append(Assignment(FactorPart(factors, data)))
@@ -46,18 +52,45 @@ class Backbone:
     def standardised(self, layout: Layout) -> Floats:
         return Standardiser(layout, self.data, self.covariates)(self.data.rows)
 
-    def assignments(self, columns: Indices) -> list[Assignment]:
-        """The shared factors, and Gaussian OT for these columns."""
-        if not len(columns):
-            return self.shared
-        blocks = [columns]
-        if not self.dense:
-            layout = self.alone(columns)
-            edges = dependent_pairs(self.standardised(layout), layout, self.data, degree=1)
-            blocks = connected_blocks(edges, layout, self.widest_block)
-            factors = sum(assignment.part.reach.latents for assignment in self.shared)
-            self.notes.append(
-                f"the Gaussian map has {len(blocks):,} blocks of up to {max(map(len, blocks))} columns, and "
-                f"{factors} shared factor{'s' * (factors != 1)}; other correlation is taken to be zero."
-            )
-        return [*self.shared, Assignment(GaussianPart(blocks, self.data, self.covariates))]
+    def joined(self, others: Sequence[Assignment] = ()) -> FittedMap:
+        """The whole map: the shared factors, Gaussian OT for the columns that the others leave, and the others.
+
+        The others' replicates are numbered among themselves.
+        """
+        data, layout = self.data, self.alone(self.data.movable)
+        taken = [block for each in others for block in each.part.layout.blocks]
+        free = ~np.isin(data.movable, np.concatenate([data.movable[:0], *taken]))
+        terms = None if self.dense else Terms.of(self.standardised(layout), layout, data, degree=1)
+        blocks = (
+            []
+            if not free.any()
+            else [data.movable[free]]
+            if terms is None
+            else self._blocks(terms, layout, free)
+        )
+        own = [*self.shared, *([Assignment(GaussianPart(blocks, data, self.covariates))] if blocks else [])]
+        others = [
+            each if each.replicate is None else replace(each, replicate=len(own) + each.replicate)
+            for each in others
+        ]
+        block_of = np.zeros(len(data.names), np.intp)
+        for number, block in enumerate([*blocks, *taken]):
+            block_of[block] = number
+        return FittedMap(
+            [*own, *others], self.notes, cuts=None if terms is None else Cuts(terms, layout, block_of)
+        )
+
+    def _blocks(self, terms: Terms, layout: Layout, free: Flags) -> list[Indices]:
+        terms = terms if free.all() else terms.only(np.flatnonzero(free))
+        labels = connected(find_links(terms), layout.widths[free], self.widest_block)
+        if self.widest_block is None:
+            return members(grown(labels, terms), layout.columns[free])
+        blocks, factors = (
+            members(labels, layout.columns[free]),
+            sum(each.part.reach.latents for each in self.shared),
+        )
+        self.notes.append(
+            f"the Gaussian map has {len(blocks):,} blocks of up to {max(map(len, blocks))} columns, and "
+            f"{factors} shared factor{'s' * (factors != 1)}; other correlation is taken to be zero."
+        )
+        return blocks

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import ClassVar
 
 from unbraid._utils.arrays import Flags, Floats, Indices
-from unbraid.data.rules import ColumnRules
 from unbraid.maps.attribution import Attribution
+from unbraid.maps.blocks import Cuts
 from unbraid.maps.data import MapData, Rows
 from unbraid.maps.error import MapError, Sensitivity, Slopes
 from unbraid.maps.layout import Layout
@@ -39,7 +39,7 @@ class Part(ABC):
 
     @abstractmethod
     def perturb(
-        self, rows: Rows, rules: ColumnRules, latents: Floats, steps: Floats, threads: int
+        self, rows: Rows, latents: Floats, steps: Floats, threads: int
     ) -> tuple[Perturbation, Floats]:
         """The rows after these steps (rows x coordinates x draws), and attribution weights for all or each."""
 
@@ -81,3 +81,4 @@ class FittedMap:
     assignments: list[Assignment]
     notes: list[str] = field(default_factory=list)
     group_names: list[str] | None = None  # when the outputs are groups, not the table's columns
+    cuts: Cuts | None = None  # when the map takes some correlations to be zero

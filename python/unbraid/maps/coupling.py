@@ -8,7 +8,7 @@ from scipy.spatial import distance
 
 from unbraid._core import core
 from unbraid._utils.arrays import Floats, Indices, generator, spaced, sums_by
-from unbraid.data.rules import ColumnRules, Kind
+from unbraid.data.rules import Kind
 from unbraid.maps.data import MapData, Rows
 from unbraid.maps.layout import Layout
 from unbraid.maps.learned import JacobianEntries, LearnedPart
@@ -98,7 +98,7 @@ class CouplingPart(LearnedPart):
         scale = np.where(kinds == Kind.NOMINAL, scale, 1)
         self.stretch = scale / np.maximum(np.sqrt(layout.by_latent(scale**2)), 1e-300)[layout.latent_of]
         self.ranks = {}
-        for coordinate in np.flatnonzero(kinds == Kind.ORDINAL):
+        for coordinate in np.flatnonzero((kinds == Kind.ORDINAL) & (self.standardise.scale > 0)):
             values, which = np.unique(self.standard[:, coordinate], return_inverse=True)
             mass = sums_by(which, weights)
             ranks = (np.cumsum(mass) - mass / 2)[:, None]
@@ -128,13 +128,17 @@ class CouplingPart(LearnedPart):
         return np.hstack(blocks) * self.standardise.scale
 
     def perturb(
-        self, rows: Rows, rules: ColumnRules, latents: Floats, steps: Floats, threads: int
+        self, rows: Rows, latents: Floats, steps: Floats, threads: int
     ) -> tuple[Perturbation, Floats]:
         layout, pairs, scale, draws = self.layout, self.pairs, self.standardise.scale, steps.shape[2]
         # The baseline goes through the decoder too, or the coupling's noise would count as importance.
         decoded = self.decode(rows, latents, threads)
         change = decoded - self.standardise(rows) * scale
-        base = shifted(rows.cells, rules, np.sort(layout.columns), change[:, layout.table_order])
+        origins = self.standardise.origins(rows).copy()
+        base = shifted(
+            rows.cells, origins, self.data.scale, np.sort(layout.columns), change[:, layout.table_order]
+        )
+        origins[:, layout.columns] += change[:, layout.latent_starts[:-1]]
 
         donors = np.empty((len(rows), len(layout.columns), draws), np.intp)
         for coupling, uniforms in zip(self.couplings, self._uniforms(rows, "decode"), strict=True):
@@ -149,4 +153,4 @@ class CouplingPart(LearnedPart):
         shifts = self.standard[places] * scale[pairs.coordinate, None] - decoded[:, pairs.coordinate, None]
         # The decoded curve's variance over the draws stands in for its squared derivative.
         weights = pairs.weights(self.points[places].var(axis=2), share=True)
-        return Perturbation(Form.SHIFTS, base, rules, self.reach, draws, shifts), weights
+        return Perturbation(Form.SHIFTS, base, origins, self.data.scale, self.reach, draws, shifts), weights

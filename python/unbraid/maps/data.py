@@ -8,21 +8,23 @@ from scipy import special
 from unbraid._core import core
 from unbraid._utils.arrays import Flags, Floats, Indices, seed_for
 from unbraid.data.rules import ColumnRules
+from unbraid.maps.scale import Scale
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows of a table. Their numbers key any randomness, so a row is treated alike in every batch."""
+    """Rows of a table. Their ids key any randomness, so a row is treated alike in every batch."""
 
     row_ids: Indices
     cells: Floats
+    positions: Floats  # of the cells, on the map's scale
     weights: Floats
 
     def __len__(self) -> int:
         return len(self.row_ids)
 
     def __getitem__(self, chosen: Indices | Flags | slice) -> "Rows":
-        return Rows(self.row_ids[chosen], self.cells[chosen], self.weights[chosen])
+        return Rows(self.row_ids[chosen], self.cells[chosen], self.positions[chosen], self.weights[chosen])
 
     def normalised(self) -> "Rows":
         return replace(self, weights=self.weights / self.weights.sum())
@@ -41,13 +43,17 @@ class MapData:
     rows: Rows  # weights sum to 1
     units: Indices  # the cluster of each row
     names: list[str]
-    rules: ColumnRules
+    scale: Scale
     has_missing: Flags  # columns with a missing cell here or among the rows to explain
     movable: Indices
     adjusters: Indices
     explained_rows: int
     seed: int
     threads: int
+
+    @property
+    def rules(self) -> ColumnRules:
+        return self.scale.rules
 
     def subset(self, chosen: Flags | Indices) -> "MapData":
         return replace(self, rows=self.rows[chosen].normalised(), units=self.units[chosen])

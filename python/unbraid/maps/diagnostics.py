@@ -50,8 +50,8 @@ class MapCheck:
         return cls(
             tuple(data.names[column] for column in layout.columns),
             [latents[column].copy() for column in layout.columns],
-            layout.split(layout.coordinates(rows.cells[::stride])),
-            layout.split(layout.coordinates(decoded)),
+            layout.split(layout.coordinates(rows.positions[::stride])),
+            layout.split(layout.coordinates(data.scale.positions(decoded, threads))),
             1 / (1 / len(rows) + apart / len(data.rows)),
             threads,
         )
@@ -90,8 +90,13 @@ def _latents_and_decoded(
             some, places = rows[used[kept]], used[kept] // stride
             change = part.decode(some, _shuffled(part, own, position)[kept], threads)
             change -= part.decode(some, own[kept], threads)
+            origins = np.nan_to_num(part.data.scale.positions(decoded[places], threads))
             decoded[places] = shifted(
-                decoded[places], layout.rules, np.sort(layout.columns), change[:, layout.table_order]
+                decoded[places],
+                origins,
+                part.data.scale,
+                np.sort(layout.columns),
+                change[:, layout.table_order],
             )
         for column, values in zip(layout.columns, layout.split(own), strict=True) if part.per_column else ():
             if held_out is None:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from unbraid._utils.arrays import Floats, Indices
-from unbraid.data.rules import ColumnRules
 from unbraid.inference import terms
 from unbraid.maps.attribution import Attribution
 from unbraid.maps.base import Transport
@@ -51,12 +50,21 @@ class FactorPart(Transport):
         return latents @ self.loadings.T * self.factors.deviation
 
     def perturb(
-        self, rows: Rows, rules: ColumnRules, latents: Floats, steps: Floats, threads: int
+        self, rows: Rows, latents: Floats, steps: Floats, threads: int
     ) -> tuple[Perturbation, Floats]:
         directions = self.loadings * self.factors.deviation[:, None]
+        origins = self.layout.origins(rows.positions, self.factors.mean[None])
         draws, starts = steps.shape[2], self.latent_starts
         moves = Perturbation(
-            Form.LINES, rows.cells, rules, self.reach, draws, steps, starts, directions.ravel()
+            Form.LINES,
+            rows.cells,
+            origins,
+            self.data.scale,
+            self.reach,
+            draws,
+            steps,
+            starts,
+            directions.ravel(),
         )
         return moves, self.shares.reshape(1, -1)
 

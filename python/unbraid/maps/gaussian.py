@@ -7,7 +7,6 @@ import numpy as np
 from unbraid._core import core
 from unbraid._utils.arrays import Floats, Indices, sums_by
 from unbraid._utils.roots import symmetric_roots
-from unbraid.data.rules import ColumnRules
 from unbraid.maps.base import Transport
 from unbraid.maps.data import MapData, Rows
 from unbraid.maps.error import Influence, MapError, Sensitivity, Slopes
@@ -51,12 +50,16 @@ class GaussianPart(Transport):
         )
         self.directions = layout.in_table_order(self.root * self.standardise.scale[layout.entry_rows])
 
-        # A latent's squared Jacobians add up to its number of varying coordinates; its weights add up to 1.
-        self.sizes = np.maximum(layout.by_latent((self.standardise.scale > 0).astype(np.float64)), 1)
-        latent = layout.latent_of[layout.entry_columns]
-        self.shares = sums_by(layout.pair_of(layout.entry_rows, latent), self.root**2 / self.sizes[latent])[
-            None
-        ]
+        # Each coordinate's squared Jacobians add up to 1, and a latent's weights are their average. Being missing
+        # counts in it by the share of the rows that are, so that one gap changes little.
+        parts = (self.standardise.scale > 0).astype(np.float64)
+        values = layout.latent_starts[:-1][layout.widths == 2]
+        observed = data.observed(layout.columns[layout.widths == 2])
+        parts[values] *= observed
+        parts[values + 1] *= 1 - observed
+        self.parts = parts / np.maximum(layout.by_latent(parts), 1e-300)[layout.latent_of]
+        pairs = layout.pair_of(layout.entry_rows, layout.latent_of[layout.entry_columns])
+        self.shares = sums_by(pairs, self.root**2 * self.parts[layout.entry_columns])[None]
 
     def encode(self, rows: Rows, threads: int) -> Floats:
         standard = self.standard if rows is self.data.rows else self.standardise(rows)
@@ -71,11 +74,19 @@ class GaussianPart(Transport):
         return self.layout.multiply(latents, self.root, threads) * self.standardise.scale
 
     def perturb(
-        self, rows: Rows, rules: ColumnRules, latents: Floats, steps: Floats, threads: int
+        self, rows: Rows, latents: Floats, steps: Floats, threads: int
     ) -> tuple[Perturbation, Floats]:
         draws = steps.shape[2]
         moves = Perturbation(
-            Form.LINES, rows.cells, rules, self.reach, draws, steps, self.latent_starts, self.directions
+            Form.LINES,
+            rows.cells,
+            self.standardise.origins(rows),
+            self.data.scale,
+            self.reach,
+            draws,
+            steps,
+            self.latent_starts,
+            self.directions,
         )
         return moves, self.shares
 
@@ -97,7 +108,7 @@ class GaussianPart(Transport):
             rows=self.standard,
             direction=sensitivity.direction * across,
             origin=sensitivity.origin * across,
-            importance=(importance / self.sizes)[layout.latent_of],
+            importance=importance[layout.latent_of] * self.parts,
             threads=threads,
         )
         if self.standardise.covariates:

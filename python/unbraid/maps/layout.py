@@ -27,6 +27,9 @@ class Layout:
         self.block_starts = self.latent_starts[first_latents]
         self.block_of = np.repeat(np.arange(len(sizes)), sizes)  # for each latent
         self.latent_of = np.repeat(np.arange(len(self.columns)), self.widths)  # for each coordinate
+        self.nominal = rules.kinds[self.columns] == Kind.NOMINAL
+        is_first = np.arange(self.width) == self.latent_starts[self.latent_of]
+        self.indicators = np.flatnonzero(self.nominal[self.latent_of] | ~is_first)
 
         first, count = np.zeros((2, len(rules.kinds)), np.intp)
         first[self.columns], count[self.columns] = first_latents[self.block_of], sizes[self.block_of]
@@ -45,14 +48,26 @@ class Layout:
     def width(self) -> int:
         return int(self.latent_starts[-1])
 
-    def coordinates(self, cells: Floats) -> Floats:
-        """Values, with a nominal column as one indicator for each level. A gap stays NaN."""
-        values = self.rules.values(cells)[:, self.columns[self.latent_of]]
-        nominal = np.flatnonzero(self.rules.kinds[self.columns[self.latent_of]] == Kind.NOMINAL)
-        codes = cells[:, self.columns[self.latent_of[nominal]]]
-        level = nominal - self.latent_starts[self.latent_of[nominal]]
-        values[:, nominal] = np.where(np.isnan(codes), np.nan, codes == level)
-        return np.ascontiguousarray(values)
+    def coordinates(self, positions: Floats) -> Floats:
+        """Rows x coordinates, with indicators for a nominal column's levels and for being missing.
+
+        A missing cell leaves its other coordinates NaN, unless it counts as a level of a nominal column.
+        """
+        values = positions.take(self.columns[self.latent_of], axis=1)
+        if len(self.indicators):
+            own, columns = values[:, self.indicators], self.columns[self.latent_of[self.indicators]]
+            level = self.indicators - self.latent_starts[self.latent_of[self.indicators]]
+            scored, missing = self.rules.scores_missing[columns], np.isnan(own)
+            marked = np.where(scored & (level == self.rules.widths[columns] - 1), missing, own == level)
+            values[:, self.indicators] = np.where(missing & ~scored, np.nan, marked)
+        return values
+
+    def origins(self, positions: Floats, filled: Floats) -> Floats:
+        """The positions, with those of this layout's missing cells taken from complete coordinates."""
+        origins = positions.copy()
+        own = origins[:, self.columns]
+        origins[:, self.columns] = np.where(np.isnan(own), filled[:, self.latent_starts[:-1]], own)
+        return origins
 
     def by_latent(self, values: Floats) -> Floats:
         """Sums over each latent's coordinates, along the last axis."""

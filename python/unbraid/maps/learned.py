@@ -5,14 +5,15 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import sparse
 
-from unbraid._utils.arrays import Floats, Indices, generator, ranges
+from unbraid._utils.arrays import Floats, Indices, generator, ranges, starts_of
 from unbraid.maps.backbone import Backbone
 from unbraid.maps.base import Assignment, FittedMap, Transport
+from unbraid.maps.blocks import connected, members
 from unbraid.maps.data import MapData
-from unbraid.maps.dependence import connected_blocks, dependent_pairs
 from unbraid.maps.error import MapError, NoInfluence, Sensitivity
 from unbraid.maps.gaussian import GaussianPart
 from unbraid.maps.layout import Layout
+from unbraid.maps.links import Terms, find_links
 from unbraid.maps.perturbation import Form
 
 MEMBERS = 3  # each is fitted without one fold of the rows, and is used for that fold
@@ -42,15 +43,15 @@ def curved_blocks(backbone: Backbone, fits: Callable[[Indices], bool], kind: str
         )
         return []
     layout = backbone.alone(data.movable)
-    edges = dependent_pairs(
-        backbone.standardised(layout), layout, data, degree=4 if layout.width <= 1000 else 2
+    links = find_links(
+        Terms.of(backbone.standardised(layout), layout, data, degree=4 if layout.width <= 1000 else 2)
     )
-    widest = None if backbone.dense else backbone.widest_block
-    blocks = connected_blocks(edges, layout, widest)
-    # One chance edge may be all that joins two blocks.
+    blocks = members(connected(links, layout.widths, backbone.widest_block), layout.columns)
+    # One chance link may be all that joins two blocks.
     if unfit := [block for block in blocks if not fits(block)]:
-        in_unfit = np.isin(layout.columns[edges.first], np.concatenate(unfit))
-        blocks = connected_blocks(edges.above(np.where(in_unfit, _BEYOND_CHANCE, 0)), layout, widest)
+        in_unfit = np.isin(layout.columns[links.first], np.concatenate(unfit))
+        links = links.above(np.where(in_unfit, _BEYOND_CHANCE, 0))
+        blocks = members(connected(links, layout.widths, backbone.widest_block), layout.columns)
     blocks = [block for block in blocks if len(block) > 1]
     strengths = _left_by_whitening(blocks, backbone) if blocks else np.zeros(0)
 
@@ -78,11 +79,10 @@ def _left_by_whitening(blocks: list[Indices], backbone: Backbone) -> Floats:
     data = backbone.data
     whitening = GaussianPart(blocks, data, backbone.covariates)
     layout = whitening.layout
-    edges = dependent_pairs(
-        whitening.encode(data.rows, data.threads), layout, data, degree=4, within_blocks=True
-    )
+    terms = Terms.of(whitening.encode(data.rows, data.threads), layout, data, degree=4, whitened=True)
+    links = find_links(terms, starts_of([len(block) for block in blocks]))
     strengths = np.zeros(len(blocks))
-    np.maximum.at(strengths, layout.block_of[edges.first], edges.strength)
+    np.maximum.at(strengths, layout.block_of[links.first], links.strength)
     return strengths
 
 
@@ -91,20 +91,17 @@ def random_folds(data: MapData) -> Indices:
     return (generator(data.seed, "members").permutation(data.units.max() + 1) % MEMBERS)[data.units]
 
 
-def with_members(backbone: Backbone, members: Sequence[LearnedPart], folds: Indices) -> FittedMap:
-    """The whole map: `members` for their columns, and the backbone for the rest."""
+def with_members(backbone: Backbone, parts: Sequence[LearnedPart], folds: Indices) -> FittedMap:
+    """The whole map: the `MEMBERS` parts for their columns, and the backbone for the rest."""
     data = backbone.data
-    assignments = backbone.assignments(
-        np.setdiff1d(data.movable, members[0].layout.columns if members else [])
-    )
     left_out_by = np.arange(data.explained_rows) % MEMBERS
     explained = data.rows.row_ids < data.explained_rows
     left_out_by[data.rows.row_ids[explained]] = folds[explained]
     learned = [
-        Assignment(part, left_out_by == member, replicate=len(assignments) + (member + 1) % MEMBERS)
-        for member, part in enumerate(members)
+        Assignment(part, left_out_by == member, replicate=(member + 1) % MEMBERS)
+        for member, part in enumerate(parts)
     ]
-    return FittedMap([*assignments, *learned], backbone.notes)
+    return backbone.joined(learned)
 
 
 class JacobianEntries:

@@ -8,6 +8,7 @@ import numpy as np
 from unbraid._core import core
 from unbraid._utils.arrays import Floats, Indices
 from unbraid.data.rules import ColumnRules
+from unbraid.maps.scale import Scale
 
 
 class Form(IntEnum):
@@ -30,23 +31,36 @@ class Perturbation:
 
     form: Form
     base: Floats
-    rules: ColumnRules
+    origins: Floats  # the positions that the moves start from
+    scale: Scale
     reach: Reach
     draws: int
     values: Floats
     latent_starts: Indices = field(default_factory=lambda: np.zeros(0, np.intp))
     directions: Floats = field(default_factory=lambda: np.zeros(0))
 
+    @property
+    def rules(self) -> ColumnRules:
+        return self.scale.rules
+
     @classmethod
     def still(cls, cells: Floats, rules: ColumnRules) -> "Perturbation":
         """The rows themselves, with nothing to move them."""
         nowhere = np.zeros(cells.shape[1], np.intp)
-        return cls(Form.SHIFTS, cells, rules, Reach(nowhere, nowhere, 0), 1, np.zeros((len(cells), 0)))
+        return cls(
+            Form.SHIFTS,
+            cells,
+            cells,
+            Scale.linear(rules),
+            Reach(nowhere, nowhere, 0),
+            1,
+            np.zeros((len(cells), 0)),
+        )
 
 
-def shifted(cells: Floats, rules: ColumnRules, columns: Indices, shifts: Floats) -> Floats:
+def shifted(cells: Floats, origins: Floats, scale: Scale, columns: Indices, shifts: Floats) -> Floats:
     """Cells after the coordinates of `columns` (increasing) change by `shifts`, snapped to valid values."""
     count = np.zeros(cells.shape[1], np.intp)
     count[columns] = 1
-    moves = Perturbation(Form.SHIFTS, cells, rules, Reach(np.zeros_like(count), count, 1), 1, shifts)
+    moves = Perturbation(Form.SHIFTS, cells, origins, scale, Reach(np.zeros_like(count), count, 1), 1, shifts)
     return core.expand(moves, 0, len(cells), 0, 1, 1)

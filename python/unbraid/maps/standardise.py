@@ -35,7 +35,7 @@ class Projection:
     def __init__(self, layout: Layout, rows: Rows, covariates: tuple["Projection", ...] = ()) -> None:
         self.layout = layout
         self.removed: list[tuple[Projection, Floats]] = []
-        values = layout.coordinates(rows.cells)
+        values = layout.coordinates(rows.positions)
         self.mean, self.deviation = moments(values, rows.weights)
         for covariate in covariates:
             self.removed.append((covariate, (covariate(rows).T * rows.weights) @ self.standard(rows)))
@@ -53,7 +53,7 @@ class Projection:
 
     def standard(self, rows: Rows) -> Floats:
         values = np.nan_to_num(
-            scaled(self.layout.coordinates(rows.cells), self.mean, self.deviation), copy=False
+            scaled(self.layout.coordinates(rows.positions), self.mean, self.deviation), copy=False
         )
         for covariate, coefficients in self.removed:
             values -= covariate(rows) @ coefficients
@@ -66,17 +66,18 @@ class Projection:
 class Standardiser:
     """Regresses out the covariates, fills the gaps, and rescales.
 
-    A gap is filled only so that its row has latents; the model still sees it as missing. The fill is a draw
-    given the rest of its block, since a mean would weaken the correlations and pile up the latent's pool.
+    A gap is filled so that its row has latents, and a value to take if a move makes it present. The fill is a
+    draw given the rest of its block, since a mean would weaken the correlations and pile up the latent's pool.
     """
 
     def __init__(self, layout: Layout, data: MapData, covariates: list[Projection]) -> None:
         self.layout, self.seed, self.covariates = layout, data.seed, covariates
         rows = data.rows
-        values = layout.coordinates(rows.cells)
+        values = layout.coordinates(rows.positions)
         self.centre, self.spread = moments(values, rows.weights)
         values = scaled(values, self.centre, self.spread)
-        self.gappy: list[int] = np.flatnonzero(data.has_missing[layout.columns]).tolist()
+        as_level = layout.nominal & layout.rules.scores_missing[layout.columns]
+        self.gappy: list[int] = np.flatnonzero(data.has_missing[layout.columns] & ~as_level).tolist()
         self.coefficients = np.zeros((0, layout.width))
         self.mean, self.deviation = np.zeros(layout.width), (self.spread > 0).astype(np.float64)
         if covariates:
@@ -108,11 +109,18 @@ class Standardiser:
         values = self._residuals(rows)
         return scaled(self._filled(rows, values) if self.gappy else values, self.mean, self.deviation)
 
+    def origins(self, rows: Rows) -> Floats:
+        """The positions that these rows' moves start from."""
+        if not self.layout.rules.scores_missing[self.layout.columns[self.gappy]].any():
+            return rows.positions
+        filled = self._filled(rows, self._residuals(rows)) + self.covariates_of(rows) @ self.coefficients
+        return self.layout.origins(rows.positions, self.centre + self.spread * filled)
+
     def covariates_of(self, rows: Rows) -> Floats:
         return np.hstack([np.zeros((len(rows), 0)), *(projection(rows) for projection in self.covariates)])
 
     def _residuals(self, rows: Rows) -> Floats:
-        values = scaled(self.layout.coordinates(rows.cells), self.centre, self.spread)
+        values = scaled(self.layout.coordinates(rows.positions), self.centre, self.spread)
         return values - self.covariates_of(rows) @ self.coefficients if self.covariates else values
 
     def _fit_regression(self, covariates: Floats, values: Floats, weights: Floats) -> None:
@@ -126,11 +134,11 @@ class Standardiser:
             )[0][:-1]
 
     def _spans(self, latent: int) -> tuple[slice, slice]:
-        """The coordinates of a latent, and of its block."""
-        block = self.layout.block_of[latent]
-        return slice(*self.layout.latent_starts[latent : latent + 2]), slice(
-            *self.layout.block_starts[block : block + 2]
-        )
+        """The coordinates that a latent's gaps leave empty, and those of its block."""
+        layout = self.layout
+        first, block = layout.latent_starts[latent], layout.block_of[latent]
+        own = slice(first, first + (layout.widths[latent] if layout.nominal[latent] else 1))
+        return own, slice(*layout.block_starts[block : block + 2])
 
     def _fit_fill(self, rows: Rows, values: Floats) -> None:
         """Stochastic EM, starting from donors' values and then drawing donors' residuals."""

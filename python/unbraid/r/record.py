@@ -40,7 +40,7 @@ def as_record(result: Result, diagnose: bool = True) -> Attributed:
         "table": as_table(result.conf_int()),
         **{
             name: by_feature(getattr(result, name))
-            for name in ("phi_X", "se_X", "phi_Z", "se_Z", "mc_se", "ueifs_X", "ueifs_Z")
+            for name in ("phi_X", "se_X", "phi_Z", "se_Z", "mc_se", "cut_allowance", "ueifs_X", "ueifs_Z")
         },
         "error_terms": as_table(result.error_terms),
         "errors_X": by_feature(result.features.errors),
@@ -92,8 +92,8 @@ def from_record(record: dict[str, Any]) -> Result:
     no_rows = np.zeros((0, count))
     return Result(
         feature_names=record["feature_names"],
-        features=Estimates(no_rows, record["phi_X"], record["errors_X"]),
-        latents=Estimates(no_rows, record["phi_Z"], record["errors_Z"]),
+        features=Estimates(no_rows, record["phi_X"], record["errors_X"], hidden=record.get("cut_allowance")),
+        latents=Estimates(no_rows, record["phi_Z"], record["errors_Z"], hidden=record.get("cut_allowance")),
         rows=record["rows"] - 1,
         mc_se=record["mc_se"],
         sparse_weights=sparse.csr_array((count, count)),

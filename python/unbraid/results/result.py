@@ -12,7 +12,7 @@ from unbraid._utils.arrays import Floats, Indices
 from unbraid._utils.atomic import PathLike, replacing
 from unbraid._utils.validation import one_of, positions_of
 from unbraid.data.groups import read_groups
-from unbraid.inference.intervals import Estimates, Reference, interval_table
+from unbraid.inference.intervals import Estimates, Quantities, Reference, interval_table
 from unbraid.maps.diagnostics import MapCheck
 from unbraid.maps.quality import Diagnostics
 from unbraid.results.settings import Settings
@@ -51,6 +51,8 @@ class Result:
         Those rows' weights, which sum to 1, and the number of each one's cluster, if the call gave any.
     error_terms : DataFrame, features x terms
         Where each standard error comes from. The squares in a row add up to the squared `se_X`.
+    cut_allowance : ndarray
+        What each upper limit adds for correlations that were too weak to find, and that the map took to be zero.
     mc_se : ndarray
         An estimate of the Monte Carlo error in `phi_X`, which `se_X` already includes.
     weights : ndarray, features x latents
@@ -117,6 +119,10 @@ class Result:
         terms = dict(self.features.terms) or {"unrecorded": self.se_X}
         return pd.DataFrame(terms, index=pd.Index(self.feature_names, name="feature", copy=True))
 
+    @property
+    def cut_allowance(self) -> Floats:
+        return np.zeros(len(self.phi_X)) if self.features.hidden is None else self.features.hidden
+
     @cached_property
     def diagnostics(self) -> Diagnostics | None:
         return self.map_check.diagnostics() if isinstance(self.map_check, MapCheck) else self.map_check
@@ -165,7 +171,7 @@ class Result:
             score, se, ci_lower, ci_upper, zscore, pvalue, reject_null and ranking, with pvalue_adj when corrected.
         """
         return interval_table(
-            *self._select(target, groups, features, threshold_null),
+            self._select(target, groups, features, threshold_null),
             self._reference,
             len(self.rows),
             alpha=alpha,
@@ -178,8 +184,8 @@ class Result:
 
     def cov(self, *, target: str = "X", groups: Any = None, features: Any = None) -> pd.DataFrame:
         """The covariance matrix of the estimates."""
-        index, _, errors = self._select(target, groups, features, False)
-        return pd.DataFrame(errors.T @ errors, index=index, columns=index)
+        chosen = self._select(target, groups, features, False)
+        return pd.DataFrame(chosen.errors.T @ chosen.errors, index=chosen.index, columns=chosen.index)
 
     def contrast(
         self,
@@ -196,13 +202,9 @@ class Result:
         Returns one row like those of `conf_int`, for the first importance minus the second.
         """
         members = read_groups({"first": first, "second": second}, self.feature_names)
-        _, values, errors = self._select(target, members, None, False)
         name = " vs ".join(" + ".join(self.feature_names[group]) for group in members.values())
-        difference = np.array([[1.0], [-1.0]])
         return interval_table(
-            pd.Index([name], name="contrast"),
-            values @ difference,
-            errors @ difference,
+            self._select(target, members, None, False).difference(pd.Index([name], name="contrast")),
             self._reference,
             len(self.rows),
             alpha=alpha,
@@ -306,21 +308,15 @@ class Result:
     def _reference(self) -> Reference:
         return Reference(np.inf if self.settings.clusters is None else self.settings.clusters - 1)
 
-    def _select(
-        self, target: str, groups: Any, features: Any, threshold_null: bool
-    ) -> tuple[pd.Index, Floats, Floats]:
+    def _select(self, target: str, groups: Any, features: Any, threshold_null: bool) -> Quantities:
         estimates = self.features if one_of("target", target, ("X", "Z")) == "X" else self.latents
         if groups is not None:
             if features is not None:
                 raise ValueError("give groups or features, not both")
             members = read_groups(groups, self.feature_names)
             index = pd.Index(list(members), name="group", tupleize_cols=False)
-            return index, *estimates.summed(list(members.values()), threshold_null)
+            return estimates.summed(index, list(members.values()), threshold_null)
         chosen = slice(None) if features is None else positions_of("features", features, self.feature_names)
         if not len(names := self.feature_names[chosen]):
             raise ValueError("features is empty")
-        return (
-            pd.Index(names, name="feature", copy=True),
-            estimates.values[chosen],
-            estimates.errors[:, chosen],
-        )
+        return estimates.chosen(pd.Index(names, name="feature", copy=True), chosen)

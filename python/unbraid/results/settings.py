@@ -22,6 +22,8 @@ class Settings:
     adjusted_for: tuple[str, ...]
     seed: int
     meaning: str  # what a score is, and what zero means
+    marginals: str = "linear"
+    missing: str = "kept"
 
     @property
     def has_draws(self) -> bool:

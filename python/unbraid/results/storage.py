@@ -15,7 +15,7 @@ from unbraid.maps.quality import Diagnostics
 from unbraid.results.result import Result, Sample
 from unbraid.results.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class _Meta(msgspec.Struct):
@@ -54,6 +54,7 @@ def save(result: Result, path: PathLike) -> None:
         "sample_values": result.sample.values,
         "sample_weight": result.sample_weight,
         "clusters": result.clusters,
+        "cut_allowance": result.features.hidden,
         "error_terms": np.array(list(result.features.terms.values())) if meta.error_terms else None,
     }
     for target, estimates in (("X", result.features), ("Z", result.latents)):
@@ -115,9 +116,10 @@ def _estimates(arrays: Arrays, target: str, rows: int, width: int) -> Estimates:
     values, errors = arrays.floats(f"phi_{target}", width), arrays.floats(f"errors_{target}", None, width)
     if not (rows and len(errors)):
         raise ValueError("it holds no rows")
-    if not (np.isfinite(values).all() and np.isfinite(errors).all()):
+    hidden = arrays.floats("cut_allowance", width) if "cut_allowance" in arrays.stored else None
+    if not all(np.isfinite(each).all() for each in (values, errors, hidden) if each is not None):
         raise ValueError("an estimate or its error is not finite")
-    return Estimates(arrays.floats(f"ueifs_{target}", rows, width), values, errors)
+    return Estimates(arrays.floats(f"ueifs_{target}", rows, width), values, errors, hidden=hidden)
 
 
 def _weights(arrays: Arrays, width: int) -> sparse.csr_array:

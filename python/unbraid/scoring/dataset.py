@@ -14,6 +14,7 @@ from unbraid.data.design import Design
 from unbraid.data.outcomes import Outcome, read_clusters, read_weights
 from unbraid.data.table import Table
 from unbraid.maps.data import MapData, Rows
+from unbraid.maps.scale import Scale
 from unbraid.scoring.folds import Fold
 
 
@@ -58,23 +59,31 @@ class Dataset:
             table, outcome, weights, sample_weight is not None, folds, design, adjusters, reported, seed
         )
 
-    def rows(self, row_ids: Indices, most: int | None = None) -> Rows:
+    def rows(self, row_ids: Indices, scale: Scale, threads: int, most: int | None = None) -> Rows:
         """These rows, or a random choice of at most `most`, with weights that sum to 1."""
-        most = most or map_row_limit(len(self.table.names))
-        weights = np.ones(len(row_ids)) if row_ids.max() >= len(self.table) else self.weights[row_ids]
+        row_ids, cells, weights = self._sample(row_ids, most)
+        return Rows(row_ids, cells, scale.positions(cells, threads), weights)
+
+    def _sample(self, row_ids: Indices, most: int | None = None) -> tuple[Indices, Floats, Floats]:
+        most, total = most or map_row_limit(len(self.table.names)), len(self.table)
+        weights = np.full(len(row_ids), 1 / total)
+        # A row of `data` that is also in X has its weight there, and any other has the mean weight.
+        weights[row_ids < total] = self.weights[row_ids[row_ids < total]]
         chosen = np.flatnonzero(weights)
         if len(chosen) > most:
             chosen = np.sort(generator(self.seed, "rows").choice(chosen, most, replace=False))
-        return Rows(row_ids[chosen], self.table.cells(row_ids[chosen]), weights[chosen]).normalised()
+        return row_ids[chosen], self.table.cells(row_ids[chosen]), weights[chosen] / weights[chosen].sum()
 
     def outputs(self, groups: list[str] | None) -> Indices:
         """The positions, among the table's columns or these groups, that a result reports."""
         return self.reported if groups is None else np.arange(len(groups))
 
-    def map_data(self, threads: int) -> MapData:
+    def map_data(self, marginals: str, threads: int) -> MapData:
         table = self.table
-        rows = self.rows(np.arange(len(table)) if table.map_rows is None else table.map_rows)
-        varies = np.fmax.reduce(rows.cells) > np.fmin.reduce(rows.cells)
+        row_ids, cells, weights = self._sample(
+            np.arange(len(table)) if table.map_rows is None else table.map_rows
+        )
+        varies = np.fmax.reduce(cells) > np.fmin.reduce(cells)
         frozen = self.reported[(~varies & (table.survey.highest > table.survey.lowest))[self.reported]]
         if table.map_rows is not None and len(frozen):
             raise ValueError(
@@ -82,14 +91,18 @@ class Dataset:
                 + Message("varies in {X} but not in {data}, so there is nothing to redraw it from; ")
                 + Message("add rows to {data}, or leave {data} out")
             )
-        units = np.unique(self.design.units(rows.row_ids), return_inverse=True)[1]
+        gappy = np.flatnonzero(table.rules.scores_missing)
+        varies[gappy] |= np.isnan(cells[:, gappy]).any(axis=0) & ~np.isnan(cells[:, gappy]).all(axis=0)
+        ranked = marginals == "ranks"
+        scale = Scale.of_ranks(table.rules, cells, weights, threads) if ranked else Scale.linear(table.rules)
+        units = np.unique(self.design.units(row_ids), return_inverse=True)[1]
         movable = self.reported[varies[self.reported]]
         adjusters = self.adjusters[~table.fixed[self.adjusters]]
         return MapData(
-            rows,
+            Rows(row_ids, cells, scale.positions(cells, threads), weights),
             units,
             table.names,
-            table.rules,
+            scale,
             table.survey.has_missing,
             movable,
             adjusters[varies[adjusters]],

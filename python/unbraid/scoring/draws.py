@@ -38,6 +38,8 @@ class Pool:
         """Donors come from the `explained` rows where given, and otherwise from those behind the map."""
         self.rows = rows = part.data.rows if explained is None else explained
         self.starts = part.latent_starts
+        # In a map, only a value and whether it is missing make a latent of two coordinates.
+        self.with_missing = (np.diff(self.starts) == 2) & isinstance(part, Transport)
         self.regression: tuple[Floats, Floats] | None = None
         self.latents = latents = part.encode(rows, threads)
         self.order = np.argsort(rows.row_ids)
@@ -77,7 +79,10 @@ class Pool:
         keys = latents.T[self.starts[:-1]]
         for latent in np.flatnonzero(np.diff(self.starts) > 1):
             own = latents[:, self.starts[latent] : self.starts[latent + 1]]
-            keys[latent] = own.argmax(axis=1) + np.arctan(own.max(axis=1)) / 4
+            if self.with_missing[latent]:  # missing cells go in the middle, which leaves the tails their bins
+                keys[latent] = np.where(own[:, 1] > 0, 1e-6, 1) * own[:, 0]
+            else:
+                keys[latent] = own.argmax(axis=1) + np.arctan(own.max(axis=1)) / 4
         return keys
 
     def latents_of(self, part: Part, rows: Rows, threads: int) -> Floats:

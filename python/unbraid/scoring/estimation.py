@@ -1,6 +1,7 @@
 """From a finished tally to estimates: gathers each part's sources of error for `inference`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,11 +11,14 @@ from unbraid.inference import terms
 from unbraid.inference.covariance import RowErrors
 from unbraid.inference.intervals import Estimates
 from unbraid.inference.variance import MapErrors, estimate
+from unbraid.maps.blocks import Cuts
 from unbraid.maps.data import Rows
 from unbraid.maps.error import Influence, MapError, NoInfluence
 from unbraid.scoring.draws import Sampler
 from unbraid.scoring.sums import Sums
 from unbraid.scoring.tally import Tally, add_to
+
+_MEAN_STEP = 2 / np.sqrt(np.pi)  # between two standard normal draws
 
 
 def scored_rows(row_scores: Floats, design: Design, kept: Indices) -> RowErrors:
@@ -25,7 +29,7 @@ def scored_rows(row_scores: Floats, design: Design, kept: Indices) -> RowErrors:
     return RowErrors.about_mean(row_scores, design.units(rows), design.weights[rows])
 
 
-def estimates_of(tally: Tally, kept: Indices, threads: int) -> list[Estimates]:
+def estimates_of(tally: Tally, cuts: Cuts | None, kept: Indices, threads: int) -> list[Estimates]:
     """The estimates of the features and of the latents, for the `kept` outputs."""
     design, width = tally.design, tally.width
     total = sum(np.maximum(sums.scored.importance, 0).sum() for _, sums in tally.parts)
@@ -66,6 +70,22 @@ def estimates_of(tally: Tally, kept: Indices, threads: int) -> list[Estimates]:
         )
         scores = scored_rows(tally.row_scores[target], design, kept)
         both.append(estimate(scores, mapped, total, design.cross_fitted, threads))
+    if cuts is None:
+        return both
+    hidden = cuts.hidden(*_importance_and_roughness(tally, threads))[kept]
+    return [replace(each, hidden=hidden) for each in both]
+
+
+def _importance_and_roughness(tally: Tally, threads: int) -> Floats:
+    """Each feature's importance, and the part of it that is felt for each unit that a small step moves it."""
+    both = np.zeros((2, tally.width))
+    for sampler, part_sums in tally.parts:
+        attribution, sums = sampler.assignment.part.attribution, part_sums.scored
+        importance = np.maximum(sums.importance, 0)
+        of_latents = np.stack([importance, importance * sums.response.roughness * _MEAN_STEP])
+        both[:, attribution.outputs] += attribution.to_outputs(
+            sums.attribution[None] / sums.weight, of_latents, threads
+        )
     return both
 
 

@@ -14,10 +14,12 @@ from unbraid.maps.error import Slopes
 from unbraid.maps.perturbation import Form
 from unbraid.scoring.draws import BINS, Sampler
 from unbraid.scoring.objective import Objective
-from unbraid.scoring.sums import PartSums, Rescoring, Sums
+from unbraid.scoring.sums import PartSums, Rescoring, Response, Sums
 
 _BATCH_SIZE = 1 << 19  # doubles in a batch's largest array
 _REPLICATE_STRIDE = 3
+_RESPONSE_ROWS = 200
+_SMALL_STEP = 0.25
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,8 @@ def plan_batches(job: Job, tests: list[Indices], outputs: int) -> Iterator[Batch
 def score_batch(job: Job, batch: Batch, threads: int) -> tuple[Floats, PartSums]:
     """Row scores, (features, latents) x rows x outputs, and their sums."""
     sampler, evaluator = job.samplers[batch.sampler], job.evaluators[batch.fold]
-    rows = Rows(batch.row_ids, job.table.cells(batch.row_ids), job.weights[batch.row_ids])
+    cells, scale = job.table.cells(batch.row_ids), sampler.assignment.part.data.scale
+    rows = Rows(batch.row_ids, cells, scale.positions(cells, threads), job.weights[batch.row_ids])
     scores, sums = _score_rows(job, evaluator, sampler, rows, threads)
 
     def rescored(other: Sampler, chosen: Indices) -> Rescoring:
@@ -87,7 +90,7 @@ def _score_rows(
     part, pool, objective = sampler.assignment.part, sampler.pool, job.objective
     latents = pool.latents_of(part, rows, threads)
     donors, steps = pool.draw(sampler.lattice, rows.row_ids, pool.origins(part, latents, threads), threads)
-    moves, attribution = part.perturb(rows, job.table.rules, latents, steps, threads)
+    moves, attribution = part.perturb(rows, latents, steps, threads)
     own, moved = map(objective.checked, evaluator(job.table, moves, threads))
 
     # Averaging the changes keeps a latent that moves nothing at exactly zero.
@@ -121,9 +124,23 @@ def _score_rows(
         bin_scores=bin_scores,
         bin_weights=bin_weights,
         sensitivity=part.sensitivity(rows, latents, Slopes(*slopes), threads),
+        response=_response(job, rows, part.latent_starts, steps, own, moved),
     )
     of_features = part.attribution.to_outputs(attribution, scores, threads)
     return np.stack([of_features, scores if part.attribution.per_output else of_features]), sums
+
+
+def _response(
+    job: Job, rows: Rows, latent_starts: Indices, steps: Floats, own: Floats, moved: Floats
+) -> Response:
+    some = np.flatnonzero(rows.row_ids % max(1, len(job.table) // _RESPONSE_ROWS) == 0)
+    lengths = np.abs(steps[some])
+    if lengths.shape[1] > moved.shape[2]:
+        lengths = np.add.reduceat(lengths, latent_starts[:-1], axis=1)
+    change, small = moved[some] - own[some, :, None, None], lengths < _SMALL_STEP
+    squares = np.einsum("ikjb,ikjb->ijb", change, change)
+    by_latent = (each.sum(axis=0).sum(axis=1) for each in (squares, small * lengths, small * squares))
+    return Response(len(some) * steps.shape[2], *by_latent)
 
 
 def check_finite(scores: Floats, objective: Objective) -> None:

@@ -29,6 +29,8 @@ class FlowMap:
     feature_names : tuple of str
     blocks : tuple of tuple of int
         The columns that each flow acts on. Gaussian OT maps the rest.
+    marginals, missing : str
+        The options that it was trained with. They hold wherever it is used.
     """
 
     feature_names: tuple[str, ...]
@@ -39,12 +41,17 @@ class FlowMap:
     fingerprints: np.ndarray  # of the training rows, so that a row is served by the member that left it out
     folds: Indices
     notes: tuple[str, ...]
+    marginals: str
+    missing: str
+    dense_if_narrow: bool = False  # whether, under structure="auto", the other columns share a dense map
 
     def __repr__(self) -> str:
         return f"<unbraid.FlowMap: {len(self.blocks)} blocks among {len(self.feature_names)} features>"
 
     @classmethod
-    def train(cls, backbone: Backbone, blocks: list[Indices], device: str) -> "FlowMap":
+    def train(
+        cls, backbone: Backbone, blocks: list[Indices], device: str, marginals: str, missing: str
+    ) -> "FlowMap":
         data, networks = backbone.data, []
         folds = random_folds(data)
         whitenings = _whitenings(backbone, blocks, folds, [None] * MEMBERS if blocks else [])
@@ -69,6 +76,8 @@ class FlowMap:
             fingerprints,
             folds[: len(fingerprints)],
             notes,
+            marginals,
+            missing,
         )
 
     def apply(self, backbone: Backbone, share: bool, device: str) -> FittedMap:

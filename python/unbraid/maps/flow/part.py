@@ -5,7 +5,6 @@ import torch
 from torch import Tensor
 
 from unbraid._utils.arrays import Floats, runs, seed_for
-from unbraid.data.rules import ColumnRules
 from unbraid.maps.data import Rows
 from unbraid.maps.flow.bundles import Bundle, bundles_of
 from unbraid.maps.flow.field import Field
@@ -82,7 +81,7 @@ class FlowPart(LearnedPart):
         return self.whitening.decode(rows, self._carry(latents, True, threads), threads)
 
     def perturb(
-        self, rows: Rows, rules: ColumnRules, latents: Floats, steps: Floats, threads: int
+        self, rows: Rows, latents: Floats, steps: Floats, threads: int
     ) -> tuple[Perturbation, Floats]:
         layout, pairs, draws = self.layout, self.pairs, steps.shape[2]
         shifts = np.empty((len(rows), len(pairs.latent), draws))
@@ -104,12 +103,13 @@ class FlowPart(LearnedPart):
             squares[:, here] = np.square(slopes[places]).mean(axis=2).T
 
         # A discrete column has no derivative, so the variance of its decoded curve stands in.
-        discrete = rules.discrete[layout.columns[layout.latent_of[pairs.coordinate]]]
+        discrete = layout.rules.discrete[layout.columns[layout.latent_of[pairs.coordinate]]]
+        discrete |= np.isin(pairs.coordinate, layout.indicators)
         squares[:, discrete] = shifts[:, discrete].var(axis=2) / layout.widths[pairs.latent[discrete]]
         shifts *= self.whitening.standardise.scale[pairs.coordinate, None]
-        return Perturbation(Form.SHIFTS, rows.cells, rules, self.reach, draws, shifts), pairs.weights(
-            squares, self.share
-        )
+        origins = self.whitening.standardise.origins(rows)
+        moves = Perturbation(Form.SHIFTS, rows.cells, origins, self.data.scale, self.reach, draws, shifts)
+        return moves, pairs.weights(squares, self.share)
 
     def _counterfactuals(
         self, flows: _Flows, latents: Floats, steps: Floats, threads: int

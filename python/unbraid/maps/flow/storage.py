@@ -1,6 +1,6 @@
 """A `FlowMap`'s fields in a file."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
@@ -13,7 +13,7 @@ from unbraid.maps.flow.bundles import bundled
 from unbraid.maps.gaussian import Moments
 from unbraid.maps.learned import MEMBERS
 
-_KIND, _VERSION = "flow map", 1
+_KIND, _VERSION = "flow map", 2
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 
 
@@ -22,6 +22,10 @@ class _Meta(msgspec.Struct):
     blocks: tuple[tuple[_Count, ...], ...]
     widths: tuple[_Count, ...]
     notes: tuple[str, ...]
+    # The defaults are what format 1 meant.
+    marginals: Literal["ranks", "linear"] = "linear"
+    missing: Literal["scored", "kept"] = "kept"
+    dense_if_narrow: bool = True
 
 
 def save(fields: dict[str, Any], path: PathLike) -> None:

@@ -1,0 +1,69 @@
+#include "maps/scale.hpp"
+
+#include <cmath>
+
+namespace unbraid {
+
+void Scale::check(Index columns) const {
+  require(table_of.size() == columns && (table_of.array() < quantiles.rows()).all(),
+          "the scale does not match the columns");
+  require(quantiles.cols() > 0 && quantiles.cols() < (1 << 30) && limit > 0, "the scale has no bins");
+}
+
+void fit_quantiles(MatrixIn sorted, MatrixIn weights, VectorIn shares, MatrixOut quantiles,
+                   MatrixOut mid_ranks, const Workers& workers) {
+  require(sorted.cols() > 0 && weights.rows() == sorted.rows() && weights.cols() == sorted.cols(),
+          "the weights do not match the values");
+  workers.runs(sorted.rows(), 1 + 16384 / sorted.cols(), [&](Index first, Index count, int) {
+    for (Index table = first; table < first + count; ++table) {
+      Index present = sorted.cols(), next = 0;
+      while (present > 1 && std::isnan(sorted(table, present - 1))) --present;
+      const double total = weights.row(table).head(present).sum();
+      double value = 0, below = 0, through = 0;
+      for (Index bin = 0; bin < shares.size(); ++bin) {
+        while (next == 0 || (next < present && through < shares[bin] * total)) {
+          value = sorted(table, next);
+          below = through;
+          do through += weights(table, next++);
+          while (next < present && sorted(table, next) == value);
+        }
+        quantiles(table, bin) = value;
+        mid_ranks(table, bin) = (below + through) / (2 * total);
+      }
+    }
+  });
+}
+
+void to_scores(const Scale& scale, MatrixIn scores, MatrixOut values, const Workers& workers) {
+  scale.check(values.cols());
+  const Index bins = scale.quantiles.cols();
+  require(scores.rows() == scale.quantiles.rows() && scores.cols() == bins,
+          "the scores do not match the tables");
+  // Tiles of rows and columns, so that a long table and a wide one both fill the threads.
+  constexpr Index kRows = 512, kColumns = 64;
+  const Index across = (values.cols() + kColumns - 1) / kColumns, down = (values.rows() + kRows - 1) / kRows;
+  workers.each(across * down, [&](Index tile, int) {
+    const Index top = tile / across * kRows, rows = std::min(kRows, values.rows() - top);
+    const Index left = tile % across * kColumns;
+    double own[kRows];
+    std::int32_t found[kRows];
+    for (Index column = left; column < std::min(left + kColumns, values.cols()); ++column) {
+      const Index table = scale.table_of[column];
+      if (table < 0) continue;
+      const double* const quantiles = scale.quantiles.data() + table * bins;
+      VectorOut(own, rows) = values.col(column).segment(top, rows);
+      // Binary searches for the last bin at or below each value, side by side to hide each other's waits.
+      std::fill_n(found, rows, 0);
+      for (std::int32_t span = std::int32_t(bins); span > 1; span -= span / 2)
+        for (Index row = 0; row < rows; ++row)
+          found[row] += (span / 2) & -std::int32_t(quantiles[found[row] + span / 2] <= own[row]);
+      for (Index row = 0; row < rows; ++row) {
+        const double quantile = quantiles[found[row]], edge = found[row] + (quantile < own[row]);
+        const double choices[] = {scale.limit * (edge * (2 / double(bins)) - 1), scores(table, found[row])};
+        if (!std::isnan(own[row])) values(top + row, column) = choices[quantile == own[row]];
+      }
+    }
+  });
+}
+
+}  // namespace unbraid

@@ -1,0 +1,147 @@
+"""Draws each column given the others: by a linear model and its residuals, or a multinomial logistic one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from unbraid._utils.arrays import Floats, Indices
+from unbraid._utils.messages import Message
+from unbraid.data.rules import Kind
+from unbraid.maps.data import MapData, Rows
+from unbraid.maps.error import MapError, NoInfluence, Sensitivity
+from unbraid.maps.layout import Layout
+from unbraid.maps.samplers import GroupPart
+from unbraid.maps.standardise import Standardiser
+
+
+@dataclass(frozen=True)
+class _Variable:
+    """What one latent coordinate draws: a column's value, or whether it is missing."""
+
+    column: int
+    own: slice  # its coordinates in the layout
+    levels: Floats | None  # the coordinates of each level, if it is discrete
+    missing_level: float = np.nan  # the level that a missing cell counts as
+    is_flag: bool = False  # whether every other cell counts as level 0
+
+    def codes(self, rows: Rows) -> Floats:
+        cells = rows.cells[:, self.column]
+        return np.where(np.isnan(cells), self.missing_level, 0 if self.is_flag else cells)
+
+
+@dataclass(frozen=True)
+class _Regression:
+    """A variable, given the standardised coordinates outside its group and those of the columns before it."""
+
+    variable: _Variable
+    slopes: Floats  # coordinates x outputs
+    intercept: Floats  # a discrete variable's logits; -inf for a level that the rows lack
+    spread: float = 0  # a continuous one's residual standard deviation
+
+
+class ConditionalPart(GroupPart):
+    def __init__(self, groups: dict[int, Indices], data: MapData) -> None:
+        rules = data.rules
+        super().__init__(groups, data, np.where(rules.kinds == Kind.NOMINAL, 1, rules.widths))
+        self.layout = layout = Layout([np.union1d(data.movable, data.adjusters)], rules)
+        if layout.width > len(data.rows) / 2:
+            raise ValueError(
+                f"a conditional sampler regresses each column on {layout.width - 1:,} coordinates, too many for "
+                f"{len(data.rows):,} rows; " + Message("pass more rows as {data}, or use {OTExplainer}")
+            )
+        self.standardise = Standardiser(layout, data, [])
+        standard, weights = self.standardise(data.rows), data.rows.weights
+        covariance = layout.products(standard * weights[:, None], standard, 1).reshape(layout.width, -1)
+        precision = np.linalg.inv(covariance + 1e-8 * np.eye(layout.width))
+        self.regressions: list[_Regression] = []  # one for each latent coordinate
+        for group in groups.values():
+            spans = [self._span(column) for column in group]
+            for position, column in enumerate(group):
+                unknown = np.r_[tuple(spans[position:])]
+                for variable in self._variables(column):
+                    if variable.levels is not None:
+                        self.regressions.append(self._logistic(standard, variable, unknown))
+                        continue
+                    slopes = -np.linalg.solve(precision[np.ix_(unknown, unknown)], precision[unknown])[:1].T
+                    slopes[unknown] = 0
+                    spread = np.sqrt(weights @ np.square(standard[:, variable.own] - standard @ slopes))[0]
+                    self.regressions.append(_Regression(variable, slopes, np.zeros(1), max(spread, 1e-300)))
+
+    def _span(self, column: int) -> slice:
+        at = int(np.searchsorted(self.layout.columns, column))
+        return slice(*self.layout.latent_starts[at : at + 2])
+
+    def _variables(self, column: int) -> list[_Variable]:
+        rules, span = self.data.rules, self._span(column)
+        scores_missing, width = rules.scores_missing[column], rules.widths[column]
+        if rules.kinds[column] == Kind.NOMINAL:
+            return [_Variable(column, span, np.eye(width), width - 1 if scores_missing else np.nan)]
+        levels = self.data.scale.levels[slice(*rules.level_starts[column : column + 2]), None]
+        value = _Variable(column, slice(span.start, span.start + 1), levels if len(levels) else None)
+        flag = _Variable(column, slice(span.start + 1, span.stop), np.array([[0.0], [1.0]]), 1, is_flag=True)
+        return [value, flag] if scores_missing else [value]
+
+    def _logistic(self, standard: Floats, variable: _Variable, unknown: Indices) -> _Regression:
+        from sklearn.linear_model import LogisticRegression
+
+        assert variable.levels is not None
+        rows, count, codes = self.data.rows, len(variable.levels), variable.codes(self.data.rows)
+        seen, predictors = ~np.isnan(codes), standard.copy()
+        predictors[:, unknown] = 0
+        slopes, intercept = np.zeros((standard.shape[1], count)), np.full(count, -np.inf)
+        classes = np.unique(codes[seen]).astype(np.intp)
+        intercept[classes[0]] = 0
+        if len(classes) > 1:
+            fit = LogisticRegression(max_iter=1000, tol=1e-3)
+            fit.fit(predictors[seen], codes[seen].astype(np.intp), rows.weights[seen] * len(rows))
+            modelled = classes[-len(fit.coef_) :]
+            slopes[:, modelled], intercept[modelled] = fit.coef_.T, fit.intercept_
+        return _Regression(variable, slopes, intercept)
+
+    def encode(self, rows: Rows, threads: int) -> Floats:
+        """Standardised residuals; for a discrete variable, the normal score of a point within its level's share."""
+        standard, latents = (
+            self.standardise(rows),
+            rows.uniforms(len(self.regressions), self.data.seed, "levels"),
+        )
+        for at, regression in enumerate(self.regressions):
+            fitted = standard @ regression.slopes + regression.intercept
+            if regression.spread:
+                latents[:, at] = (standard[:, regression.variable.own] - fitted)[:, 0] / regression.spread
+                continue
+            codes, uniform = regression.variable.codes(rows), latents[:, at]
+            reached = np.clip((codes + uniform)[:, None] - np.arange(fitted.shape[1]), 0, 1)
+            within = np.where(
+                np.isnan(codes), uniform, (special.softmax(fitted, axis=1) * reached).sum(axis=1)
+            )
+            latents[:, at] = special.ndtri(np.clip(within, 1e-9, 1 - 1e-9))
+        return latents
+
+    def changes(self, rows: Rows, latents: Floats, steps: Floats) -> dict[int, Floats]:
+        standard, scale = self.standardise(rows), self.standardise.scale
+        coordinates = self.standardise.location + scale * standard
+        stays_missing = np.isnan(rows.cells) & ~self.data.rules.scores_missing
+        changes = np.zeros((*standard.shape, steps.shape[2]))
+        for group in map(range, self.latent_starts[:-1], self.latent_starts[1:]):
+            earlier = np.zeros(0, np.intp)  # the coordinates that the group has changed so far
+            for at in group:
+                regression = self.regressions[at]
+                variable, own = regression.variable, regression.variable.own
+                per_unit = regression.slopes[earlier] / np.where(scale > 0, scale, np.inf)[earlier, None]
+                passed_on = np.einsum("icb,ck->ikb", changes[:, earlier], per_unit)
+                if variable.levels is None:
+                    change = (passed_on + regression.spread * steps[:, at, None]) * scale[own, None]
+                else:
+                    logits = (standard @ regression.slopes + regression.intercept)[..., None] + passed_on
+                    reached = special.ndtr(latents[:, at, None] + steps[:, at])[:, None]
+                    level = (special.softmax(logits, axis=1).cumsum(axis=1)[:, :-1] < reached).sum(axis=1)
+                    change = variable.levels[level].transpose(0, 2, 1) - coordinates[:, own, None]
+                changes[:, own] = change * ~stays_missing[:, variable.column, None, None]
+                earlier = np.r_[earlier, own]
+        return {column: changes[:, self._span(column)] for column in self.columns}
+
+    def error(self, importance: Floats, sensitivity: Sensitivity, total: float, threads: int) -> MapError:
+        """Residuals on the fitting rows are too small, by the share of the rows that the regression spends."""
+        spent = self.layout.width / len(self.data.rows)
+        return MapError.unshared(NoInfluence.NEGLIGIBLE, np.zeros(len(self.groups)), spent)
