@@ -38,11 +38,10 @@ def assemble_result(
     """`options` are the settings that only the explainer knows."""
     table, design, groups = dataset.table, dataset.design, findings.fitted_map.group_names
     kept, scored = dataset.outputs(groups), np.flatnonzero(design.times_scored)
-    sample, importance = (
-        dataset.rows(scored, data.scale, data.threads, _SAMPLE_ROWS),
-        np.zeros(len(groups or table.names)),
-    )
-    importance[kept] = findings.features.values
+    sample = dataset.rows(scored, data.scale, data.threads, _SAMPLE_ROWS)
+    units = sample.row_ids if design.clusters is None else design.clusters[sample.row_ids]
+    importance, se = np.zeros((2, len(groups or table.names)))
+    importance[kept], se[kept] = findings.features.values, findings.features.se
     evaluators = {fit.evaluator.name for fit in fitted}
     settings = Settings(
         **options,
@@ -68,7 +67,7 @@ def assemble_result(
         settings=settings,
         notes=(*_model_notes(dataset, fitted), *findings.fitted_map.notes),
         sample=_plot_sample(dataset, sample, groups),
-        map_check=MapCheck.of(findings.fitted_map.assignments, sample, importance, data.threads),
+        map_check=MapCheck.of(findings.fitted_map.assignments, sample, units, importance, se, data.threads),
         sample_weight=design.weights[scored] if dataset.weighted else None,
         clusters=None if design.clusters is None else design.clusters[scored],
     )

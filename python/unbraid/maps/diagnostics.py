@@ -1,138 +1,195 @@
 """Checks that can fail: are the latents independent, and do independent latents decode to data like ours?"""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
-from scipy import special
-from scipy.spatial import distance
 
-from unbraid._core import core
-from unbraid._utils.arrays import Floats, generator
-from unbraid.maps.base import Assignment, Part, Transport
+from unbraid._utils.arrays import Flags, Floats, Indices, spaced
+from unbraid.maps.base import Assignment
 from unbraid.maps.data import Rows
-from unbraid.maps.layout import Layout
-from unbraid.maps.perturbation import shifted
+from unbraid.maps.dependence import Chance, Discrepancy, discrepancy, squared_dcor
 from unbraid.maps.quality import DCOR_CUTS, MMD_CUTS, Diagnostics
-from unbraid.maps.standardise import moments, scaled
+from unbraid.maps.standardise import adjustment
+from unbraid.maps.ties import has_ties, simulated_trial
+from unbraid.maps.trial import Encoded, Trial, encode
 
+_LEVEL = 0.05  # the false discovery rate among pairs
+_MMD_DEVIATIONS = 3
 _MAX_COORDINATES = 160
-_MMD_ROWS = 1000
+_RESAMPLED_ROWS = 2000
+_SCREENED_ROWS = 1000
+_SOURCES = 32  # the most important coordinates, for which a wide table is searched for dependent ones
 
 
 @dataclass(frozen=True, eq=False)
 class MapCheck:
-    """A bounded sample of what a map did, from which `diagnostics` can be computed later. Plain data.
-
-    Each list has an entry for each checked feature, with a column for each of its coordinates.
-    """
+    """A bounded sample of what a map did, from which `diagnostics` can be computed later. Plain data."""
 
     names: tuple[str, ...]
-    latents: list[Floats]
-    real: list[Floats]
-    decoded: list[Floats]  # the same rows, rebuilt with each latent taken from a different row
-    size: float  # the rows that set the level of chance dependence
+    trial: Trial
+    at_stake: Flags
+    block_of: Indices
+    covariates: Floats
+    screened_pairs: int  # of coordinates, in the search of a wide table
+    map_variance: float  # what a map fitted on other rows adds to that of a correlation
     threads: int
 
     @classmethod
     def of(
-        cls, assignments: list[Assignment], rows: Rows, importance: Floats, threads: int
+        cls,
+        assignments: list[Assignment],
+        rows: Rows,
+        units: Indices,
+        importance: Floats,
+        se: Floats,
+        threads: int,
     ) -> "MapCheck | None":
-        """`importance` is that of each column of the table. The most important ones are checked."""
-        if not any(isinstance(each.part, Transport) for each in assignments):
+        """`units` has the cluster of each row. `importance` and `se` are for each column of the table."""
+        if np.ptp(rows.weights):
+            chosen = _in_proportion(rows.weights)
+            rows, units = rows[chosen], units[chosen]
+        if not (encoded := encode(assignments, rows, threads)):
             return None
-        data, stride = assignments[0].part.data, -(-len(rows) // _MMD_ROWS)
-        latents, decoded = _latents_and_decoded(assignments, rows, stride, threads)
-        columns = np.array(sorted(latents, key=lambda column: -importance[column]))
-        count = np.searchsorted(np.cumsum(data.rules.widths[columns]), _MAX_COORDINATES, side="right")
-        layout = Layout([np.sort(columns[: max(2, count)])], data.rules)
-        # A map fitted on other rows adds its own chance dependence.
+        data, own = encoded[0].part.data, [each for each in encoded if each.part.per_column]
+        block_of = np.full(len(importance), -1)
+        for each in own:
+            layout = each.part.layout
+            block_of[layout.columns] = layout.columns[layout.reach.first[layout.columns]]
+        at_stake = (importance > 2 * se) | (importance > max(importance.max(), 0) / 10)
+        columns, widths = np.flatnonzero(block_of >= 0), data.rules.widths
+        width, screened_pairs = int(widths[columns].sum()), 0
+        if width > _MAX_COORDINATES:
+            ranked = columns[np.argsort(-importance[columns], kind="stable")]
+            sources = _leading(ranked[: max(1, at_stake.sum())], widths, _SOURCES, 1)
+            partners = columns[np.argsort(-_dependence_on(sources, own, len(rows))[columns], kind="stable")]
+            ranked = np.concatenate([_leading(ranked, widths, _MAX_COORDINATES * 3 // 4, 1), partners])
+            ranked = ranked[np.sort(np.unique(ranked, return_index=True)[1])]
+            columns = np.sort(_leading(ranked, widths, _MAX_COORDINATES, 2))
+            screened_pairs = (width - _MAX_COORDINATES) * int(widths[sources].sum())
+        covariates = [each.latents for each in encoded if not each.part.per_column]
+        covariates += [projection(rows)[:, :_SOURCES] for projection in adjustment(data)]
         apart = assignments[0].held_out is None and not np.isin(rows.row_ids, data.rows.row_ids).all()
         return cls(
-            tuple(data.names[column] for column in layout.columns),
-            [latents[column].copy() for column in layout.columns],
-            layout.split(layout.coordinates(rows.positions[::stride])),
-            layout.split(layout.coordinates(data.scale.positions(decoded, threads))),
-            1 / (1 / len(rows) + apart / len(data.rows)),
+            tuple(data.names[column] for column in columns),
+            Trial.of(encoded, rows, np.unique(units, return_inverse=True)[1], columns, threads),
+            at_stake[columns],
+            block_of[columns],
+            np.hstack([np.zeros((len(rows), 0)), *covariates]),
+            screened_pairs,
+            apart / data.size,
             threads,
         )
 
     def diagnostics(self) -> Diagnostics:
-        squared = _pair_dependence(self.latents, self.threads)
-        dcor, pairs = np.sqrt(np.maximum(squared, 0)), np.triu_indices(len(self.names), 1)
-        median, worst, label_from, worst_pair = 0.0, 0.0, 0.0, None
-        mmd = discrepancy(np.hstack(self.real), np.hstack(self.decoded))
-        if len(pairs[0]):
-            first, second = (side[squared[pairs].argmax()] for side in pairs)
-            median, worst = float(np.median(dcor[pairs])), float(dcor[first, second])
-            worst_pair = self.names[first], self.names[second]
-            # Under independence, n times the squared statistic lies below a centred chi-square.
-            by_chance = self.size * worst**2 + 1 < special.chdtri(1, 0.05 / len(pairs[0]))
-            label_from = median if by_chance else worst
-            real, made = (np.hstack([each[first], each[second]]) for each in (self.real, self.decoded))
-            mmd = max(mmd, discrepancy(real, made))
-        labels = DCOR_CUTS.label(label_from), MMD_CUTS.label(mmd)
-        return Diagnostics(median, worst, worst_pair, mmd, *labels, self.names, dcor)
+        trial, every = self.trial, self.trial.layout.columns
+        simulate = cache(partial(simulated_trial, trial, self.block_of, self.covariates, self.threads))
+        reference = simulate if has_ties(trial) else None
+        squared = squared_dcor(trial.latents, trial.units, self.threads)
+        dcor, excess = self._by_feature(squared), self._by_feature(self._excess(squared, reference))
+        worst, judged = _largest_pair(dcor), _largest_pair(excess) if excess.any() else ()
+        doubted = every[excess.max(axis=1) >= DCOR_CUTS.good]
+        doubted = doubted[np.argsort(-excess.max(axis=1)[doubted], kind="stable")]
+
+        mmd_of = _discrepancies(trial, self.threads)
+        mmd = max(mmd_of(columns).squared for columns in (tuple(every), worst) if columns)
+        concerned, excess_mmd = tuple(np.union1d(every[self.at_stake], doubted)), 0.0
+        for columns in filter(None, (concerned, judged)):
+            left = mmd_of(columns).squared - _MMD_DEVIATIONS * mmd_of(columns).deviation
+            if left > excess_mmd and reference:
+                left -= max(_discrepancies(reference(), self.threads)(columns).squared, 0)
+            excess_mmd = max(excess_mmd, left)
+
+        return Diagnostics(
+            median_dcor=float(np.median(dcor[np.triu_indices(len(every), 1)])) if worst else 0.0,
+            max_dcor=float(dcor[worst]) if worst else 0.0,
+            worst_pair=(self.names[worst[0]], self.names[worst[1]]) if worst else None,
+            mmd=max(mmd, 0.0) ** 0.5,
+            independence=DCOR_CUTS.label(excess.max()),
+            fidelity=MMD_CUTS.label(excess_mmd**0.5),
+            pair_features=self.names,
+            pair_dcor=dcor,
+            excess_dcor=float(excess.max()),
+            excess_mmd=excess_mmd**0.5,
+            in_doubt=tuple(self.names[column] for column in doubted),
+            under_credited=tuple(self.names[column] for column in doubted[~self.at_stake[doubted]]),
+        )
+
+    def _excess(self, squared: Floats, reference: Callable[[], Trial] | None) -> Floats:
+        """For pairs of coordinates with importance at stake, the part that neither chance nor ties explain."""
+        trial, owner = self.trial, self.trial.layout.latent_of
+        counted = (self.at_stake[owner, None] | self.at_stake[owner]) & (owner[:, None] != owner)
+        dcor, by_ties = counted * np.sqrt(np.maximum(squared, 0)), np.zeros_like(squared)
+        chance = Chance.of(trial.latents, trial.units, self.map_variance)
+        family = int(counted.sum()) // 2 + self.screened_pairs
+        suspects = np.flatnonzero((dcor > _chance_limit(dcor, chance, family)).any(axis=0))
+        if len(suspects) and reference:
+            simulated = squared_dcor(reference().latents[:, suspects], reference().units, self.threads)
+            by_ties[np.ix_(suspects, suspects)] = np.sqrt(np.maximum(simulated, 0))
+        return dcor**2 - (by_ties + _chance_limit(dcor - by_ties, chance, family)) ** 2
+
+    def _by_feature(self, squared: Floats) -> Floats:
+        """The root for each pair of features: for factors, the largest over their coordinates."""
+        starts = self.trial.layout.latent_starts[:-1]
+        largest = np.maximum.reduceat(np.maximum.reduceat(squared, starts, axis=0), starts, axis=1)
+        return np.sqrt(np.maximum(largest, 0))
 
 
-def _latents_and_decoded(
-    assignments: list[Assignment], rows: Rows, stride: int, threads: int
-) -> tuple[dict[int, Floats], Floats]:
-    """Each column's latent, and one row in `stride` rebuilt with each latent taken from a different row."""
-    latents: dict[int, Floats] = {}
-    decoded = rows.cells[::stride].copy()
-    for position, assignment in enumerate(assignments):
-        part, held_out = assignment.part, assignment.held_out
-        used = np.arange(len(rows)) if held_out is None else np.flatnonzero(held_out[rows.row_ids])
-        if not (isinstance(part, Transport) and len(used)):
-            continue
-        layout, own, kept = part.layout, part.encode(rows[used], threads), used % stride == 0
-        if kept.any():
-            some, places = rows[used[kept]], used[kept] // stride
-            change = part.decode(some, _shuffled(part, own, position)[kept], threads)
-            change -= part.decode(some, own[kept], threads)
-            origins = np.nan_to_num(part.data.scale.positions(decoded[places], threads))
-            decoded[places] = shifted(
-                decoded[places],
-                origins,
-                part.data.scale,
-                np.sort(layout.columns),
-                change[:, layout.table_order],
-            )
-        for column, values in zip(layout.columns, layout.split(own), strict=True) if part.per_column else ():
-            if held_out is None:
-                latents[column] = values
-            else:
-                latents.setdefault(column, np.zeros((len(rows), values.shape[1])))[used] = values
-    return latents, decoded
+def _chance_limit(dcor: Floats, chance: Chance, family: int) -> Floats:
+    """Benjamini and Hochberg's limit for each pair of a symmetric matrix, as part of a `family` of tests."""
+    passed = family = max(family, 1)
+    while True:
+        limit = chance.limit(_LEVEL * passed / family)
+        still = max(int(np.triu(dcor > limit).sum()), 1)
+        if still >= passed:
+            return limit
+        passed = still
 
 
-def _shuffled(part: Part, latents: Floats, position: int) -> Floats:
-    donors = np.tile(np.arange(len(latents)), (part.reach.latents, 1))
-    donors = generator(part.data.seed, "diagnostics", position).permuted(donors, axis=1)
-    return np.take_along_axis(latents, np.repeat(donors, np.diff(part.latent_starts), axis=0).T, axis=0)
+def _in_proportion(weights: Floats) -> Indices:
+    """Rows repeated in proportion to their weights, so that they can count equally."""
+    count = min(_RESAMPLED_ROWS, 4 * len(weights))
+    return np.searchsorted(np.cumsum(weights), (np.arange(count) + 0.5) / count * weights.sum())
 
 
-def _pair_dependence(latents: list[Floats], threads: int) -> Floats:
-    """Squared distance correlations between latents: for factors, the largest over their coordinates."""
-    starts = np.cumsum([0] + [values.shape[1] for values in latents[:-1]])
-    squared = core.distance_correlations(np.hstack(latents), threads)
-    return np.maximum.reduceat(np.maximum.reduceat(squared, starts, axis=0), starts, axis=1)
+def _leading(columns: Indices, widths: Indices, coordinates: int, at_least: int) -> Indices:
+    return columns[
+        : max(at_least, int(np.searchsorted(np.cumsum(widths[columns]), coordinates, side="right")))
+    ]
 
 
-def discrepancy(real: Floats, made: Floats) -> float:
-    """The root of the unbiased squared MMD, under a Gaussian kernel as wide as the data's median distance."""
-    scale = moments(real, np.ones(len(real)))
-    real, made = (np.nan_to_num(scaled(values, *scale)) for values in (real, made))
-    within = distance.pdist(real, "sqeuclidean")
-    if not (within > 0).any():
-        return 0.0
-    width = np.median(within[within > 0])
-    across = np.exp(-distance.cdist(real, made, "sqeuclidean") / width)
-    # Row i of each shares its covariates, so those pairs are left out.
-    between = (across.sum() - np.trace(across)) / (across.size - len(across))
-    squared = (
-        np.exp(-within / width).mean()
-        + np.exp(-distance.pdist(made, "sqeuclidean") / width).mean()
-        - 2 * between
-    )
-    return float(np.sqrt(max(squared, 0)))
+def _dependence_on(sources: Indices, encoded: list[Encoded], rows: int) -> Floats:
+    """A quick screen: for each column, the largest correlation of its latent, or its size, with a source's."""
+    widths, screened = encoded[0].part.data.rules.widths, spaced(rows, _SCREENED_ROWS)
+    owner, firsts = np.repeat(np.arange(len(widths)), widths), np.cumsum(widths) - widths
+    shapes = np.zeros((2, len(owner), len(screened)), np.float32)
+    for each in encoded:
+        layout = each.part.layout
+        _, here, there = np.intersect1d(screened, each.used, assume_unique=True, return_indices=True)
+        places = (firsts[layout.columns] - layout.latent_starts[:-1])[layout.latent_of] + np.arange(
+            layout.width
+        )
+        shapes[0][np.ix_(places, here)] = each.latents[there].T
+    np.abs(shapes[0], out=shapes[1])
+    shapes -= shapes.mean(axis=2, keepdims=True)
+    shapes /= np.maximum(np.sqrt(np.einsum("scr,scr->sc", shapes, shapes)), 1e-3)[..., None]
+    own = np.isin(owner, sources)
+    correlations = np.abs(shapes @ shapes[:, own].reshape(-1, len(screened)).T).max(axis=(0, 2))
+    return np.maximum.reduceat(correlations, firsts)
+
+
+def _largest_pair(values: Floats) -> tuple[int, ...]:
+    pairs = np.triu_indices(len(values), 1)
+    return tuple(int(side[values[pairs].argmax()]) for side in pairs) if len(values) > 1 else ()
+
+
+def _discrepancies(trial: Trial, threads: int) -> Callable[[tuple[int, ...]], Discrepancy]:
+    real, rebuilt, units = trial.real_and_rebuilt(threads)
+
+    @cache
+    def over(columns: tuple[int, ...]) -> Discrepancy:
+        own = trial.coordinates_of(np.array(columns))
+        return discrepancy(real[:, own], rebuilt[:, own], units)
+
+    return over

@@ -27,15 +27,22 @@ class Diagnostics:
     ----------
     median_dcor, max_dcor : float
         Bias-corrected distance correlation over pairs of latents. In a wide table, those of the most important
-        features.
+        features and of the others that depend most on them.
     worst_pair : tuple of str or None
         The features whose latents have `max_dcor`.
     mmd : float
         Maximum mean discrepancy between the data and decoded independent latents: the larger of that over all
         checked features and that over the worst pair.
+    excess_dcor, excess_mmd : float or None
+        What is left of those statistics, on the squared scale, after allowing for chance and for ties. They
+        cover only the features with importance at stake, and any that depend on them. None in a result saved
+        by 0.2.0.
     independence, fidelity : {"GOOD", "MODERATE", "POOR"}
-        Labels for the distance correlation and the MMD, by `DCOR_CUTS` and `MMD_CUTS`. The worst pair
-        sets the first, unless chance explains it.
+        Labels for `excess_dcor` and `excess_mmd`, by `DCOR_CUTS` and `MMD_CUTS`.
+    in_doubt : tuple of str
+        The features in a pair whose excess is not GOOD, worst first. Their credit may be split wrongly.
+    under_credited : tuple of str
+        Those of them that score about zero, though they depend on a feature that does not.
     pair_features, pair_dcor : tuple of str, ndarray
         The checked features, and the distance correlation of each pair of their latents.
     """
@@ -48,6 +55,10 @@ class Diagnostics:
     fidelity: str
     pair_features: tuple[str, ...]
     pair_dcor: Floats
+    excess_dcor: float | None = None
+    excess_mmd: float | None = None
+    in_doubt: tuple[str, ...] = ()
+    under_credited: tuple[str, ...] = ()
 
     def describe(self, explainer: str) -> str:
         text = (
