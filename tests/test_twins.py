@@ -58,7 +58,7 @@ def test_a_rows_uniform_numbers_depend_on_its_position_alone():
 
 
 def reduced(
-    averaged, smallest_probability, own, moved, own_losses, losses, loss_slopes, steps, weights, **pool
+    averaged, local, smallest_probability, own, moved, own_losses, losses, loss_slopes, steps, weights, **pool
 ):
     rows, outputs, latents, draws = moved.shape
     if averaged:
@@ -68,14 +68,24 @@ def reduced(
         lane_scores = (losses - own_losses).reshape(rows, latents, draws) / 2
         scores, gradient = lane_scores.mean(axis=2), loss_slopes.reshape(moved.shape) / 2
     if smallest_probability and outputs == 1:
-        moved, gradient = special.logit(moved), gradient * moved * (1 - moved)
+        own, moved, gradient = special.logit(own), special.logit(moved), gradient * moved * (1 - moved)
     elif smallest_probability:  # through the softmax's Jacobian
-        moved, gradient = np.log(moved), moved * (gradient - (moved * gradient).sum(axis=1, keepdims=True))
+        own, moved, gradient = (
+            np.log(own),
+            np.log(moved),
+            moved * (gradient - (moved * gradient).sum(axis=1, keepdims=True)),
+        )
 
     owner = np.repeat(np.arange(latents), np.diff(pool["latent_starts"]))
     centred = steps - steps.mean(axis=2, keepdims=True)
+    nearness, changes = (steps**2 + 0.1) ** -2, (moved - own[..., None, None])[:, :, owner]
+    near = (
+        np.einsum("icb,ikcb->ikc", nearness * steps, changes)
+        / ((nearness * steps**2).sum(axis=2) + 1e-3)[:, None]
+    )
+    alone = np.diff(pool["latent_starts"])[owner] == 1
     slopes = (
-        np.einsum("icb,ikcb->ikc", centred, moved[:, :, owner]) / draws,
+        np.where(local & alone, near, np.einsum("icb,ikcb->ikc", centred, changes) / draws),
         np.einsum("i,icb,ikcb->ikc", weights, steps, gradient[:, :, owner]) / draws,
         np.einsum("i,icb,icb->ic", weights, centred, lane_scores[:, owner]) / draws,
     )
@@ -96,6 +106,7 @@ def test_reduce(averaged, smallest, seed, draws):
     starts, points = starts_of(rng.integers(1, 4, latents)), latents * (1 if averaged else draws)
     batch = {
         "averaged": averaged,
+        "local": bool(rng.integers(2)),
         "smallest_probability": smallest,
         "own": rng.uniform(0.01, 0.99, (rows, outputs)),
         "moved": rng.uniform(0.01, 0.99, (rows, outputs, latents, draws)),

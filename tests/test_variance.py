@@ -124,9 +124,12 @@ def test_the_error_terms_add_up_and_each_appears_where_it_should(rng):
     gappy[::3, 1] = np.nan
     always = {"rows", "skewness", "leak", "small_sample"}
     for result, expected in [
-        (explain(lambda X: X[:, 0], X, y), {"map", "pool"}),
-        (explain(lambda X: X[:, 0], gappy, y, clusters=np.arange(300) // 3), {"map", "pool", "missing"}),
-        (unbraid.OTExplainer(LinearRegression())(X, y), {"map", "pool", "cross_fitting"}),
+        (explain(lambda X: X[:, 0], X, y), {"map", "pool", "quantiles"}),
+        (
+            explain(lambda X: X[:, 0], gappy, y, clusters=np.arange(300) // 3),
+            {"map", "pool", "quantiles", "missing"},
+        ),
+        (unbraid.OTExplainer(LinearRegression())(X, y), {"map", "pool", "quantiles", "cross_fitting"}),
         (unbraid.EOTExplainer(curved.model)(curved.X), {"pool", "learned_map"}),
         (unbraid.LOCOExplainer(LinearRegression())(X, y), {"cross_fitting"}),
     ]:

@@ -43,21 +43,16 @@ py::tuple loss(Index kind, double parameter, const Doubles& targets, const Doubl
   return py::make_tuple(values, slopes);
 }
 
-py::tuple reduce_batch(bool averaged, double smallest, const Doubles& own, const Doubles& moved,
+py::tuple reduce_batch(bool averaged, bool local, double smallest, const Doubles& own, const Doubles& moved,
                        const Doubles& own_losses, const Doubles& losses, const Doubles& slopes,
                        const Doubles& steps, const Integers& latent_starts, const Integers& donors,
                        const Integers& donor_bins, Index bins, const Doubles& weights, int threads) {
-  const ScoredBatch batch{averaged,
-                          smallest,
-                          matrix(own),
-                          matrix(moved),
-                          vector(own_losses),
-                          matrix(losses),
-                          matrix(slopes),
-                          matrix(steps),
-                          indices(latent_starts),
-                          indices(donors),
-                          indices(donor_bins),
+  const ScoredBatch batch{averaged,        local,
+                          smallest,        matrix(own),
+                          matrix(moved),   vector(own_losses),
+                          matrix(losses),  matrix(slopes),
+                          matrix(steps),   indices(latent_starts),
+                          indices(donors), indices(donor_bins),
                           vector(weights)};
   const Index rows = batch.own.rows(), outputs = batch.own.cols(), latents = latent_starts.size() - 1;
   const Index coordinates = steps.shape(1);
@@ -77,9 +72,9 @@ const Section section([](py::module_& module) {
   module.def("row_uniforms", uniforms, "seed"_a, "row_ids"_a, "columns"_a);
   module.def("evaluate_loss", loss, "kernel"_a, "parameter"_a, "targets"_a, "scales"_a, "predictions"_a,
              "threads"_a);
-  module.def("reduce", reduce_batch, py::kw_only(), "averaged"_a, "smallest_probability"_a, "own"_a,
-             "moved"_a, "own_losses"_a, "losses"_a, "loss_slopes"_a, "steps"_a, "latent_starts"_a, "donors"_a,
-             "donor_bins"_a, "bins"_a, "weights"_a, "threads"_a);
+  module.def("reduce", reduce_batch, py::kw_only(), "averaged"_a, "local"_a, "smallest_probability"_a,
+             "own"_a, "moved"_a, "own_losses"_a, "losses"_a, "loss_slopes"_a, "steps"_a, "latent_starts"_a,
+             "donors"_a, "donor_bins"_a, "bins"_a, "weights"_a, "threads"_a);
 });
 
 }  // namespace

@@ -26,8 +26,9 @@ void reduce_latents(const ScoredBatch& batch, Reduction& out, Index first, Index
   using Lanes = Eigen::Array<double, Draws, 1>;
   const Index outputs = batch.own.cols(), latents = out.scores.cols(), coordinates = out.score_slope.cols();
   const Index points = batch.losses.cols(), size = count * draws;
-  Grid predictions(outputs, size), gradient(outputs, size), excess(1, size);
-  Lanes centred(draws);
+  Grid predictions(outputs, size), gradient(outputs, size), excess(1, size), own(outputs, 1),
+      unused(outputs, 1);
+  Lanes centred(draws), contrast(draws);
 
   for (Index row = 0; row < batch.own.rows(); ++row) {
     const MatrixIn slopes(batch.slopes.data() + row * outputs * points, outputs, points);
@@ -44,7 +45,11 @@ void reduce_latents(const ScoredBatch& batch, Reduction& out, Index first, Index
       gradient = slopes.middleCols(first * draws, size) / 2;
       excess = (batch.losses.row(row).segment(first * draws, size).array() - own_loss) / 2;
     }
-    if (batch.smallest > 0) to_logits(batch.smallest, predictions, gradient);
+    own = batch.own.row(row).transpose();
+    if (batch.smallest > 0) {
+      to_logits(batch.smallest, predictions, gradient);
+      to_logits(batch.smallest, own, unused.setZero());
+    }
 
     for (Index j = 0; j < count; ++j) {
       const Index latent = first + j;
@@ -61,9 +66,15 @@ void reduce_latents(const ScoredBatch& batch, Reduction& out, Index first, Index
         const auto steps = Lanes::Map(batch.steps.data() + (row * coordinates + c) * draws, draws);
         centred = steps - steps.mean();
         out.score_slope(row, c) = weight * (centred * lanes(excess, 0)).mean();
+        const bool local = batch.local && batch.latent_starts[latent + 1] == batch.latent_starts[latent] + 1;
+        if (local) {
+          contrast = steps / (steps.square() + 0.1).square();
+          contrast *= double(draws) / ((contrast * steps).sum() + 1e-3);
+        }
         for (Index k = 0; k < outputs; ++k) {
+          const double from = local ? own(k, 0) : predictions(k, j * draws);
           out.prediction_slope(row, k * coordinates + c) =
-              (centred * (lanes(predictions, k) - predictions(k, j * draws))).mean();
+              ((local ? contrast : centred) * (lanes(predictions, k) - from)).mean();
           out.step_gradient(row, k * coordinates + c) = weight * (steps * lanes(gradient, k)).mean();
         }
       }

@@ -9,6 +9,9 @@ namespace unbraid {
 // Losses are taken at each lane for CPI, and at each latent's mean prediction for SCPI.
 struct ScoredBatch {
   bool averaged;  // SCPI
+  // Whether a prediction's slope in a latent of one coordinate is taken near the row, by weighting the draws
+  // by (step^2 + 0.1)^-2, and not over all of them alike.
+  bool local;
   // When positive, outputs are probabilities, linearised on the logit scale and cut off here.
   double smallest;
   MatrixIn own, moved;      // predictions: rows x outputs, rows x (output, lane)

@@ -62,6 +62,7 @@ def evaluate_loss(
 def reduce(
     *,
     averaged: bool,
+    local: bool,
     smallest_probability: float,
     own: Floats,
     moved: Floats,

@@ -188,10 +188,10 @@ class Explainer:
         dataset, design, threads = fitter.dataset, fitter.dataset.design, data.threads
         fitted_map = self._fit_map(data) if len(data.movable) else FittedMap([])
         draws = int(self.nsamples or (8 if self.method == "cpi" else 32))
-        permutes = self.sampling_method in ("permutation", "condperm")
-        explained = (
-            dataset.rows(np.flatnonzero(design.times_scored), data.scale, threads) if permutes else None
-        )
+        scored_ids, scored = np.flatnonzero(design.times_scored), data.rows
+        if dataset.table.map_rows is not None or len(scored_ids) < len(dataset.table):
+            scored = dataset.rows(scored_ids, data.scale, threads)
+        explained = scored if self.sampling_method in ("permutation", "condperm") else None
         samplers = [
             Sampler.build(each, Pool(each.part, self.sampling_method, explained, data.seed, threads), draws)
             for each in fitted_map.assignments
@@ -204,6 +204,6 @@ class Explainer:
         batches = list(plan_batches(job, [fold.test for fold in dataset.folds], fitted[0].probe.shape[1]))
         width, kept = len(fitted_map.group_names or data.names), dataset.outputs(fitted_map.group_names)
         tally = Tally(job, batches, design, width, self.progress, threads)
-        features, latents = estimates_of(tally, fitted_map.cuts, kept, threads)
+        features, latents = estimates_of(tally, scored, fitted_map.cuts, kept, threads)
         mc_se, attribution = tally.monte_carlo_errors()[kept], tally.mean_attribution(kept)
         return Findings(features, latents, mc_se, attribution, fitted_map, len(data.rows), draws)

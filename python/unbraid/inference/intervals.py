@@ -24,7 +24,7 @@ class Quantities:
     index: pd.Index
     values: Floats
     errors: Floats
-    # How far the truth may lie above and below, apart from sampling error.
+    # Added to the standard error for a truth that lies above the value, and for one below it.
     above: Floats | float = 0.0
     below: Floats | float = 0.0
 
@@ -40,10 +40,10 @@ class Estimates:
     values: Floats
     errors: Floats  # error rows: errors' errors is the covariance of the values
     terms: Mapping[str, Floats] = field(default_factory=dict)  # their squares add up to the squared `se`
-    hidden: Floats | None = None  # how far each value may fall short through correlations taken to be zero
+    upper_allowance: Floats | None = None  # added to each standard error on the upper side
 
     def __post_init__(self) -> None:
-        for array in (self.row_scores, self.values, self.errors, self.hidden):
+        for array in (self.row_scores, self.values, self.errors, self.upper_allowance):
             if array is not None:
                 array.flags.writeable = False
 
@@ -58,12 +58,14 @@ class Estimates:
         counted = (self.values[flat] >= 0 if threshold_null else np.ones(len(flat))).astype(np.float64)
         membership = sparse.csr_array((counted, flat, starts), shape=(len(members), len(self.values)))
         above = (
-            np.zeros(len(members)) if self.hidden is None else np.add.reduceat(self.hidden[flat], starts[:-1])
+            np.zeros(len(members))
+            if self.upper_allowance is None
+            else np.add.reduceat(self.upper_allowance[flat], starts[:-1])
         )
         return Quantities(index, membership @ self.values, (membership @ self.errors.T).T, above)
 
     def chosen(self, index: pd.Index, positions: Indices | slice) -> "Quantities":
-        above = np.zeros(len(index)) if self.hidden is None else self.hidden[positions]
+        above = np.zeros(len(index)) if self.upper_allowance is None else self.upper_allowance[positions]
         return Quantities(index, self.values[positions], self.errors[:, positions], above)
 
 
@@ -104,19 +106,20 @@ def interval_table(
             Message("{simultaneous=True} already corrects the tests; leave out multitest_method")
         )
     values, errors = quantities.values, quantities.errors
-    lowest, highest = values - quantities.below, values + quantities.above
     se, critical = standard_errors(errors), reference.critical(alpha / 2)
     if var_floor_c:
         floor = number_between("var_floor_c", var_floor_c, 0, np.inf)
         se = se + floor / (np.sqrt(rows) * Reference().critical(alpha / 2))
 
-    tested = {"greater": lowest, "less": highest, "two-sided": np.clip(margin, lowest, highest)}[alternative]
+    se_below, se_above = se + quantities.below, se + quantities.above
+    toward_margin = np.where(values > margin, se_below, se_above)
+    tested = {"greater": se_below, "less": se_above, "two-sided": toward_margin}[alternative]
     # With no error at all, an estimate at the margin is no evidence and any other is certain.
     with np.errstate(divide="ignore", invalid="ignore"):
-        z = np.where(tested == margin, 0, (tested - margin) / se)
+        z = np.where(values == margin, 0, (values - margin) / tested)
     evidence = {"greater": z, "less": -z, "two-sided": np.abs(z)}[alternative]
     pvalue = reference.upper_tail(evidence) * (2 if alternative == "two-sided" else 1)
-    pvalue[(se == 0) & (tested == margin)] = 1
+    pvalue[(se == 0) & (values == margin)] = 1
 
     adjusted, reject = None, pvalue < alpha
     if simultaneous:
@@ -130,8 +133,8 @@ def interval_table(
     table = {
         "score": values,
         "se": se,
-        "ci_lower": lowest - critical * se,
-        "ci_upper": highest + critical * se,
+        "ci_lower": values - critical * se_below,
+        "ci_upper": values + critical * se_above,
         "zscore": z,
         "pvalue": pvalue,
         "reject_null": reject,

@@ -11,7 +11,8 @@ _EDGEWORTH = 1.08
 _MAX_SQUARED_SKEWNESS = 0.06  # beyond this an outlier is at work, and has already widened the interval
 _FOLD_CORRELATION = 0.8  # at most 1 in theory; forests on pure noise need 0.5
 _ROUNDING = 1e-8
-_CUT_Z = 1.96
+_Z = 1.96
+_TAIL_RATE, _MILD_SKEWNESS, _MAX_TAIL_ALLOWANCE = 4.5, 0.1, 2.0  # set by simulation on log-normal features
 
 
 def map_influence(shared_out: Floats, through_attribution: Floats) -> Floats:
@@ -31,6 +32,22 @@ def pool_influence(bin_scores: Floats, bin_weights: Floats, row_bins: Indices) -
     return (means * total).take(row_bins.T + bin_scores.shape[1] * np.arange(len(means)))
 
 
+def quantile_influence(mass: Floats, centres: Floats, scores: Floats) -> Floats:
+    """How a row moves an importance through a column's quantile function, by the bin of its normal score.
+
+    `mass` and `centres` are columns x bins, and `scores` is the mean row score in each: columns x bins x latents.
+    A row at s packs the ranks around it closer, which shortens the moves made there, and stretches those farther
+    from the middle. For a latent that moves the column a little, that gives the integral of t m(t) up to s, less
+    m(s), where m is the mean row score. The parts linear in s and s^2 are a change of mean and standard
+    deviation, which the map's own influence has.
+    """
+    width = mass * np.exp(centres**2 / 2) * np.sqrt(2 * np.pi)  # on the scale of normal scores
+    stretch = (width * centres)[..., None] * scores
+    influence = np.cumsum(stretch, axis=1) - stretch / 2 - scores
+    root, powers = np.sqrt(mass)[..., None], centres[..., None] ** np.arange(3)
+    return influence - powers @ (np.linalg.pinv(root * powers, 1e-8) @ (root * influence))
+
+
 def missing_inflation(importance: Floats, observed: Floats, block_of: Indices) -> Floats:
     """How many times missing cells multiply the variance of the map's effect on each column.
 
@@ -47,6 +64,16 @@ def block_leak(importance: Floats, block_of: Indices, map_rows: float) -> Floats
     return np.bincount(block_of, np.maximum(importance, 0))[block_of] / map_rows
 
 
+def jump_leak(roughness: Floats, block_of: Indices, map_rows: float) -> Floats:
+    """A model with jumps answers to a small move in proportion, so the root's noise of 1 / (2 sqrt(m)) is felt in full.
+
+    `roughness` is the importance that each column shows for each unit that another's latent moves it.
+    """
+    unit = np.maximum(roughness.max(), 1e-300)
+    squares = np.square(roughness / unit)
+    return unit * np.sqrt(np.maximum(np.bincount(block_of, squares)[block_of] - squares, 0) / (4 * map_rows))
+
+
 def factor_leak(importance: Floats, total: float, map_rows: float) -> Floats:
     """A shared factor's root importance is a regression coefficient, with a variance of up to total / m."""
     noise = total / map_rows
@@ -61,6 +88,15 @@ def rounding_floor(total: float) -> float:
 def skewness_allowance(skewness: Floats) -> Floats:
     """The share by which to widen a standard error. Importance is a mean of squares, so it is always skewed."""
     return _EDGEWORTH * np.minimum(skewness**2, _MAX_SQUARED_SKEWNESS)
+
+
+def tail_allowance(skewness: Floats) -> Floats:
+    """The share by which to widen a standard error on the upper side, when a few rows decide the estimate.
+
+    A sample that lacks a long tail's rarest rows has both a low estimate and a low standard error, and it shows
+    only part of the true skewness. So the rate is about three times that of the Edgeworth expansion.
+    """
+    return np.clip(_TAIL_RATE * (skewness - _MILD_SKEWNESS), 0, _MAX_TAIL_ALLOWANCE)
 
 
 def small_sample_error(estimates: Floats, se: Floats, lost_share: Floats, unit_weights: Floats) -> Floats:
@@ -100,13 +136,13 @@ def jackknife_errors(changes: Floats, chance: Floats) -> Floats:
 
 
 def cut_allowance(correlation: Floats, variance: Floats, importance: Floats, roughness: Floats) -> Floats:
-    """How much a coordinate's importance could rise if its correlations with other blocks were not taken as zero.
+    """What to add to a coordinate's standard error on the upper side, for the correlations taken to be zero.
 
     The first two arguments are coordinates x sources: the size of each sample correlation, and its variance. A
     correlation r puts r/2 into the root. The coordinate then gets (r/2)^2 of a source's importance, and its own
     latent moves the source by r/2. A smooth model answers to that in the square, and one with jumps in
     proportion: by `roughness` times r/2.
     """
-    seen, margin = correlation / 2, _CUT_Z * np.sqrt(variance) / 2
+    seen, margin = correlation / 2, _Z * np.sqrt(variance) / 2
     smooth = (seen @ np.sqrt(importance) + np.sqrt(margin**2 @ importance)) ** 2
-    return (seen + margin) ** 2 @ importance + np.maximum(smooth, (seen + margin) @ roughness)
+    return ((seen + margin) ** 2 @ importance + np.maximum(smooth, (seen + margin) @ roughness)) / _Z

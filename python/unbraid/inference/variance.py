@@ -21,6 +21,9 @@ class MapErrors:
     jackknife: Floats  # error rows
     # The standard error that each part of `influence` would give by itself, by the name of its term.
     sizes: Mapping[str, Floats] = field(default_factory=dict)
+    jumps: Floats | float = 0.0  # the least error that the map's noise can have under this model's jumps
+    cut_allowance: Floats | float = 0.0
+    long_tails: bool = False  # whether draws never go beyond the observed values
 
     @classmethod
     def none(cls, width: int) -> "MapErrors":
@@ -36,8 +39,13 @@ def estimate(
     plain_se, widening = standard_errors(sampling), 1 + terms.skewness_allowance(skewness)
     unit_weights = sums_by(scores.units, scores.weights)
     small_sample = terms.small_sample_error(scores.mean, plain_se * widening, mapped.lost_share, unit_weights)
+    floor = terms.rounding_floor(total) + mapped.leak
+    # Part of what jumps pass on may already be in the sampling error.
+    floor = np.hypot(
+        floor, mapped.jumps * np.sqrt(1 - np.minimum(plain_se / np.maximum(mapped.jumps, 1e-300), 1) ** 2)
+    )
     added = {
-        "leak": (terms.rounding_floor(total) + mapped.leak)[None],
+        "leak": floor[None],
         "learned_map": mapped.jackknife,
         "small_sample": -small_sample[None],
         "cross_fitting": sampling[:0],
@@ -51,4 +59,11 @@ def estimate(
     by_term = {name: plain_se * (size / together) for name, size in sizes.items()}
     by_term["skewness"] = plain_se * np.sqrt(widening**2 - 1)
     by_term |= {name: standard_errors(rows) for name, rows in added.items()}
-    return Estimates(scores.values, scores.mean, np.vstack([sampling * widening, *added.values()]), by_term)
+    upper_allowance = mapped.cut_allowance + mapped.long_tails * plain_se * terms.tail_allowance(skewness)
+    return Estimates(
+        scores.values,
+        scores.mean,
+        np.vstack([sampling * widening, *added.values()]),
+        by_term,
+        upper_allowance,
+    )

@@ -79,8 +79,14 @@ class Cuts:
     layout: Layout
     block_of: Indices  # for each column of the table
 
+    def jump_leak(self, roughness: Floats) -> Floats:
+        columns, leak = self.layout.columns, np.zeros(len(roughness))
+        map_rows = 1 / float(self.terms.weights @ self.terms.weights)
+        leak[columns] = error_terms.jump_leak(roughness[columns], self.block_of[columns], map_rows)
+        return leak
+
     def hidden(self, importance: Floats, roughness: Floats) -> Floats:
-        """A bound on the importance that each column of the table may miss through them."""
+        """For each column of the table, an allowance for the importance that it may miss through them."""
         terms, columns, hidden = self.terms, self.layout.columns, np.zeros(len(importance))
         sources = np.argsort(-importance[columns], kind="stable")[:_MAX_SOURCES]
         own, counts = terms.of_variables(sources), np.diff(terms.starts)[sources]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unbraid._utils.arrays import Additive, Floats
+from unbraid._utils.arrays import Additive, Floats, Indices
 from unbraid.inference import terms
 from unbraid.maps.data import MapData
 from unbraid.maps.layout import Layout
@@ -39,6 +39,13 @@ class Influence(NamedTuple):
     on_attribution: Floats  # on each output's, through the attribution weights
 
 
+class RankEffects(NamedTuple):
+    """How far each latent's importance rests on the spacing of some columns' quantiles."""
+
+    columns: Indices
+    factors: Floats  # columns x latents
+
+
 class NoInfluence(Enum):
     """Why a part gives no influence function."""
 
@@ -54,6 +61,7 @@ class MapError:
     leak: Floats  # a bound on what an output gains from the others through the map's noise
     lost_share: Floats  # the share of its own importance that it may lose to them
     inflation: Floats  # how many times missing cells multiply the variance of the influence
+    rank_effects: RankEffects | None = None
 
     @classmethod
     def of_blocks(

@@ -1,18 +1,21 @@
 """Gaussian optimal transport: latents are the standardised columns, whitened by the symmetric root."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from unbraid._core import core
-from unbraid._utils.arrays import Floats, Indices, sums_by
+from unbraid._utils.arrays import Floats, Indices, ranges, sums_by
 from unbraid._utils.roots import symmetric_roots
 from unbraid.maps.base import Transport
 from unbraid.maps.data import MapData, Rows
-from unbraid.maps.error import Influence, MapError, Sensitivity, Slopes
+from unbraid.maps.error import Influence, MapError, RankEffects, Sensitivity, Slopes
 from unbraid.maps.layout import Layout
 from unbraid.maps.perturbation import Form, Perturbation
 from unbraid.maps.standardise import Projection, Standardiser
+
+_MAX_RANKED = 16
 
 
 class Moments(NamedTuple):
@@ -115,4 +118,33 @@ class GaussianPart(Transport):
             shifts = self.standardise.covariates_of(rows) @ sensitivity.covariates
             on_latents += self.encode(rows, threads) * shifts
         influence = Influence(layout.by_latent(on_latents), layout.by_latent(on_attribution))
-        return MapError.of_blocks(influence, importance, layout, self.data)
+        error = MapError.of_blocks(influence, importance, layout, self.data)
+        if not self.data.scale.ranked:
+            return error
+        return replace(error, rank_effects=self._rank_effects(importance, sensitivity.direction))
+
+    def _rank_effects(self, importance: Floats, direction: Floats) -> RankEffects:
+        """For the ordered columns that matter most: twice a column's share in how a latent moves the prediction.
+
+        The factor 1 - L^2 is there because a column that its latent redraws whole takes its donors' values as they
+        are, which the pool's influence covers.
+        """
+        layout = self.layout
+        row, column = layout.entry_rows, layout.entry_columns
+        contributions = self.root * layout.compose(self.inverse, direction)
+        signed_total = sums_by(column, np.abs(contributions)) * np.sign(sums_by(column, contributions))
+        factors = (
+            2 * (1 - self.root**2) * contributions / np.where(signed_total != 0, signed_total, np.inf)[column]
+        )
+        factors *= self.parts[column] * ~np.isin(row, layout.indicators)
+        at_stake = sums_by(row, np.abs(factors) * np.maximum(importance, 0)[layout.latent_of[column]])
+        chosen = np.argsort(-at_stake, kind="stable")[:_MAX_RANKED]
+        chosen = chosen[at_stake[chosen] > 0.01 * at_stake.sum()]
+        entries = ranges(layout.row_starts[chosen], layout.row_sizes[chosen])
+        table = np.zeros((len(chosen), len(layout.columns)))
+        places = (
+            np.repeat(np.arange(len(chosen)), layout.row_sizes[chosen]),
+            layout.latent_of[column[entries]],
+        )
+        np.add.at(table, places, factors[entries])
+        return RankEffects(layout.columns[layout.latent_of[chosen]], table)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from unbraid._core import core
-from unbraid._utils.arrays import Floats, Indices, ranges, starts_of
+from unbraid._utils.arrays import Floats, Indices, distinct, ranges, starts_of
 from unbraid.data.rules import ColumnRules, Kind
 from unbraid.maps.perturbation import Reach
 
@@ -86,6 +86,15 @@ class Layout:
         """The block matrix of left' right, over all leading axes."""
         flat = (-1, self.width)
         return core.block_products(self.block_starts, left.reshape(flat), right.reshape(flat), threads)
+
+    def compose(self, left: Floats, right: Floats) -> Floats:
+        """The product of two block matrices."""
+        product, sizes = np.empty_like(left), np.diff(self.block_starts)
+        for size in distinct(sizes):
+            entries = self.row_starts[self.block_starts[:-1][sizes == size], None] + np.arange(size**2)
+            stacked = entries.reshape(-1, size, size)
+            product[stacked] = left[stacked] @ right[stacked]
+        return product
 
     def block(self, matrix: Floats, number: int) -> Floats:
         first, last = self.block_starts[number : number + 2]

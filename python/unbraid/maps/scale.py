@@ -24,11 +24,12 @@ class Scale:
     quantiles: Floats
     scores: Floats  # of the quantiles
     limit: float
+    ranked: bool = True
 
     @classmethod
     def linear(cls, rules: ColumnRules) -> "Scale":
         return cls(
-            rules, rules.levels, np.full(len(rules.kinds), -1), np.zeros((0, 1)), np.zeros((0, 1)), 1.0
+            rules, rules.levels, np.full(len(rules.kinds), -1), np.zeros((0, 1)), np.zeros((0, 1)), 1.0, False
         )
 
     @classmethod

@@ -40,9 +40,11 @@ def as_record(result: Result, diagnose: bool = True) -> Attributed:
         "table": as_table(result.conf_int()),
         **{
             name: by_feature(getattr(result, name))
-            for name in ("phi_X", "se_X", "phi_Z", "se_Z", "mc_se", "cut_allowance", "ueifs_X", "ueifs_Z")
+            for name in ("phi_X", "se_X", "phi_Z", "se_Z", "mc_se", "ueifs_X", "ueifs_Z")
         },
         "error_terms": as_table(result.error_terms),
+        "upper_allowance_X": result.features.upper_allowance,
+        "upper_allowance_Z": result.latents.upper_allowance,
         "errors_X": by_feature(result.features.errors),
         "errors_Z": by_feature(result.latents.errors),
         "weights": by_feature(result.weights, names) if len(names) <= _MAX_DENSE_WEIGHTS else None,
@@ -92,8 +94,12 @@ def from_record(record: dict[str, Any]) -> Result:
     no_rows = np.zeros((0, count))
     return Result(
         feature_names=record["feature_names"],
-        features=Estimates(no_rows, record["phi_X"], record["errors_X"], hidden=record.get("cut_allowance")),
-        latents=Estimates(no_rows, record["phi_Z"], record["errors_Z"], hidden=record.get("cut_allowance")),
+        features=Estimates(
+            no_rows, record["phi_X"], record["errors_X"], upper_allowance=record.get("upper_allowance_X")
+        ),
+        latents=Estimates(
+            no_rows, record["phi_Z"], record["errors_Z"], upper_allowance=record.get("upper_allowance_Z")
+        ),
         rows=record["rows"] - 1,
         mc_se=record["mc_se"],
         sparse_weights=sparse.csr_array((count, count)),

@@ -51,8 +51,9 @@ class Result:
         Those rows' weights, which sum to 1, and the number of each one's cluster, if the call gave any.
     error_terms : DataFrame, features x terms
         Where each standard error comes from. The squares in a row add up to the squared `se_X`.
-    cut_allowance : ndarray
-        What each upper limit adds for correlations that were too weak to find, and that the map took to be zero.
+    upper_allowance : ndarray
+        What is added to `se_X` for each upper limit: for correlations too weak to find, which the map took to be
+        zero, and for long tails.
     mc_se : ndarray
         An estimate of the Monte Carlo error in `phi_X`, which `se_X` already includes.
     weights : ndarray, features x latents
@@ -120,8 +121,12 @@ class Result:
         return pd.DataFrame(terms, index=pd.Index(self.feature_names, name="feature", copy=True))
 
     @property
-    def cut_allowance(self) -> Floats:
-        return np.zeros(len(self.phi_X)) if self.features.hidden is None else self.features.hidden
+    def upper_allowance(self) -> Floats:
+        return (
+            np.zeros(len(self.phi_X))
+            if self.features.upper_allowance is None
+            else self.features.upper_allowance
+        )
 
     @cached_property
     def diagnostics(self) -> Diagnostics | None:

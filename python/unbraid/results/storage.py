@@ -54,13 +54,13 @@ def save(result: Result, path: PathLike) -> None:
         "sample_values": result.sample.values,
         "sample_weight": result.sample_weight,
         "clusters": result.clusters,
-        "cut_allowance": result.features.hidden,
         "error_terms": np.array(list(result.features.terms.values())) if meta.error_terms else None,
     }
     for target, estimates in (("X", result.features), ("Z", result.latents)):
         arrays[f"phi_{target}"] = estimates.values
         arrays[f"ueifs_{target}"] = estimates.row_scores
         arrays[f"errors_{target}"] = estimates.errors
+        arrays[f"upper_allowance_{target}"] = estimates.upper_allowance
     if meta.diagnostics is not None:
         arrays["pair_dcor"] = meta.diagnostics.pop("pair_dcor")
     write_archive(
@@ -116,10 +116,11 @@ def _estimates(arrays: Arrays, target: str, rows: int, width: int) -> Estimates:
     values, errors = arrays.floats(f"phi_{target}", width), arrays.floats(f"errors_{target}", None, width)
     if not (rows and len(errors)):
         raise ValueError("it holds no rows")
-    hidden = arrays.floats("cut_allowance", width) if "cut_allowance" in arrays.stored else None
-    if not all(np.isfinite(each).all() for each in (values, errors, hidden) if each is not None):
+    optional = f"upper_allowance_{target}"
+    allowance = arrays.floats(optional, width) if optional in arrays.stored else None
+    if not all(np.isfinite(each).all() for each in (values, errors, allowance) if each is not None):
         raise ValueError("an estimate or its error is not finite")
-    return Estimates(arrays.floats(f"ueifs_{target}", rows, width), values, errors, hidden=hidden)
+    return Estimates(arrays.floats(f"ueifs_{target}", rows, width), values, errors, upper_allowance=allowance)
 
 
 def _weights(arrays: Arrays, width: int) -> sparse.csr_array:

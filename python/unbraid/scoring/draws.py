@@ -16,6 +16,11 @@ BINS = 28
 _NORMAL_DONORS = 8192
 
 
+def bin_of(normal_scores: Floats) -> Indices:
+    """Bins hold fewer rows toward the tails, where one can carry much of a score."""
+    return np.clip(np.floor(4 * normal_scores) + BINS // 2, 0, BINS - 1).astype(np.intp)
+
+
 @dataclass(frozen=True)
 class Lattice:
     """Where each row falls within each stratum. Together the rows cover every stratum evenly."""
@@ -64,9 +69,7 @@ class Pool:
             np.cumsum(weights[order], axis=1) / weights.sum() if np.ptp(weights) else np.zeros((0, 0))
         )
 
-        # Bins narrow toward the tails, where one donor can carry much of a score.
-        normal_scores = special.ndtri((np.arange(len(donors)) + 0.5) / len(donors))
-        self.bins = np.clip(np.floor(4 * normal_scores) + BINS // 2, 0, BINS - 1).astype(np.intp)
+        self.bins = bin_of(special.ndtri((np.arange(len(donors)) + 0.5) / len(donors)))
         self.row_bins = np.empty(keys.shape, np.uint8)  # latents x rows
         if method == "normal":
             for latent, ranked in enumerate(np.take_along_axis(donor_keys, order, axis=1)):

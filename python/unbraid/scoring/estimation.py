@@ -1,7 +1,6 @@
 """From a finished tally to estimates: gathers each part's sources of error for `inference`."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from unbraid.maps.blocks import Cuts
 from unbraid.maps.data import Rows
 from unbraid.maps.error import Influence, MapError, NoInfluence
 from unbraid.scoring.draws import Sampler
+from unbraid.scoring.quantiles import through_quantiles
 from unbraid.scoring.sums import Sums
 from unbraid.scoring.tally import Tally, add_to
 
@@ -29,8 +29,10 @@ def scored_rows(row_scores: Floats, design: Design, kept: Indices) -> RowErrors:
     return RowErrors.about_mean(row_scores, design.units(rows), design.weights[rows])
 
 
-def estimates_of(tally: Tally, cuts: Cuts | None, kept: Indices, threads: int) -> list[Estimates]:
-    """The estimates of the features and of the latents, for the `kept` outputs."""
+def estimates_of(
+    tally: Tally, scored: Rows, cuts: Cuts | None, kept: Indices, threads: int
+) -> list[Estimates]:
+    """The estimates of the features and of the latents, for the `kept` outputs. `scored` samples the scored rows."""
     design, width = tally.design, tally.width
     total = sum(np.maximum(sums.scored.importance, 0).sum() for _, sums in tally.parts)
     behind = [
@@ -38,7 +40,7 @@ def estimates_of(tally: Tally, cuts: Cuts | None, kept: Indices, threads: int) -
     ]
     row_ids = distinct(*behind)
     influences, leak, lost_share = np.zeros((2, len(row_ids), width)), np.zeros(width), np.zeros(width)
-    sizes = {name: np.zeros(width) for name in ("map", "pool", "missing")}
+    sizes = {name: np.zeros(width) for name in ("map", "pool", "quantiles", "missing")}
 
     for sampler, sums in tally.parts:
         part, outputs = sampler.assignment.part, sampler.assignment.part.attribution.outputs
@@ -47,7 +49,9 @@ def estimates_of(tally: Tally, cuts: Cuts | None, kept: Indices, threads: int) -
             raise TypeError(f"{type(part).__name__} leaves its error to the jackknife, but has no replicate")
         leak[outputs] += error.leak
         lost_share[outputs] += sums.scored.weight * error.lost_share
-        for name, rows, values in _influences(sampler, sums.scored, error, threads):
+        for name, rows, values in _influences(
+            sampler, sums.scored, error, scored, tally.row_scores[1], threads
+        ):
             values -= np.einsum("i,kij->kj", rows.weights, values)[:, None]
             size = RowErrors(values[0], design.units(rows.row_ids), rows.weights, np.zeros(len(outputs))).size
             for term, added in (
@@ -58,6 +62,10 @@ def estimates_of(tally: Tally, cuts: Cuts | None, kept: Indices, threads: int) -
             values *= np.outer(rows.weights, np.sqrt(error.inflation))
             add_to(influences, np.searchsorted(row_ids, rows.row_ids), outputs, values)
 
+    jumps, hidden = np.zeros((2, width))
+    if cuts is not None:
+        importance, roughness = _importance_and_roughness(tally, threads)
+        jumps, hidden = cuts.jump_leak(roughness), cuts.hidden(importance, roughness)
     both = []
     for target, jackknife in enumerate(_jackknife(tally)):
         influence = influences[target] if len(kept) == width else influences[target][:, kept]
@@ -66,14 +74,14 @@ def estimates_of(tally: Tally, cuts: Cuts | None, kept: Indices, threads: int) -
             leak[kept],
             lost_share[kept],
             jackknife[:, kept],
-            {name: size[kept] for name, size in sizes.items() if target == 0},
+            {name: size[kept] for name, size in sizes.items()},
+            jumps[kept],
+            hidden[kept],
+            long_tails=any(each.assignment.part.data.scale.ranked for each, _ in tally.parts),
         )
         scores = scored_rows(tally.row_scores[target], design, kept)
         both.append(estimate(scores, mapped, total, design.cross_fitted, threads))
-    if cuts is None:
-        return both
-    hidden = cuts.hidden(*_importance_and_roughness(tally, threads))[kept]
-    return [replace(each, hidden=hidden) for each in both]
+    return both
 
 
 def _importance_and_roughness(tally: Tally, threads: int) -> Floats:
@@ -90,7 +98,7 @@ def _importance_and_roughness(tally: Tally, threads: int) -> Floats:
 
 
 def _influences(
-    sampler: Sampler, sums: Sums, error: MapError, threads: int
+    sampler: Sampler, sums: Sums, error: MapError, scored: Rows, row_scores: Floats, threads: int
 ) -> Iterator[tuple[str, Rows, Floats]]:
     """A term's name, its rows, and their influence: (features, latents) x rows x outputs."""
     part, pool = sampler.assignment.part, sampler.pool
@@ -110,6 +118,11 @@ def _influences(
             part.data.rows,
             on_both(terms.map_influence(shared_out(on_latents), on_attribution), on_latents),
         )
+    if error.rank_effects is not None and len(error.rank_effects.columns):
+        on_latents = through_quantiles(
+            error.rank_effects, scored, row_scores, part.attribution.outputs, part.data.rows
+        )
+        yield "quantiles", part.data.rows, on_both(shared_out(on_latents), on_latents)
 
 
 def _jackknife(tally: Tally) -> list[Floats]:

@@ -98,6 +98,7 @@ def _score_rows(
     losses, loss_slopes = objective.evaluate(rows.row_ids, own, points.reshape(*own.shape, -1), threads)
     scores, slopes, bin_scores, bin_weights = core.reduce(
         averaged=job.averaged,
+        local=part.data.scale.ranked,
         smallest_probability=objective.smallest_probability,
         own=own,
         moved=moved,
