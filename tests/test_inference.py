@@ -12,7 +12,7 @@ from unbraid.datasets import linear_blocks
 from unbraid.inference.intervals import Quantities, Reference, interval_table
 
 STUDY = linear_blocks(300, 10, random_state=0)
-RESULT = explain(lambda X: STUDY.model(X) + 0.2 * X[:, 9], STUDY.X, STUDY.y, structure="dense")
+RESULT = explain(lambda X: STUDY.model(X) + 0.2 * X[:, 9], STUDY.X, STUDY.y)
 
 
 @pytest.mark.parametrize("target", ["X", "Z"])
@@ -20,7 +20,11 @@ RESULT = explain(lambda X: STUDY.model(X) + 0.2 * X[:, 9], STUDY.X, STUDY.y, str
 def test_the_table_is_the_wald_test(target, alternative):
     table = RESULT.conf_int(0.1, target=target, alternative=alternative, margin=0.3)
     score, se = getattr(RESULT, f"phi_{target}"), getattr(RESULT, f"se_{target}")
-    z = (score - 0.3) / se
+    above = se + (RESULT.features if target == "X" else RESULT.latents).upper_allowance
+    assert (above > se).all()
+    z = (score - 0.3) / np.where(
+        {"greater": False, "less": True, "two-sided": score < 0.3}[alternative], above, se
+    )
     p = {"greater": stats.norm.sf(z), "less": stats.norm.cdf(z), "two-sided": 2 * stats.norm.sf(abs(z))}[
         alternative
     ]
@@ -34,7 +38,8 @@ def test_the_table_is_the_wald_test(target, alternative):
         "reject_null",
         "ranking",
     ]
-    assert_allclose(table[["ci_lower", "ci_upper"]].T, stats.norm.interval(0.9, score, se))
+    assert_allclose(table.ci_lower, stats.norm.ppf(0.05, score, se))
+    assert_allclose(table.ci_upper, stats.norm.ppf(0.95, score, above))
     assert_allclose(table.pvalue, p)
     assert_array_equal(table.reject_null, p < 0.1)
     assert_array_equal(table.ranking, stats.rankdata(-score))
@@ -92,6 +97,9 @@ def test_a_contrast_uses_the_covariance():
     assert row.score == pytest.approx(weights @ RESULT.phi_X)
     assert row.se == pytest.approx(np.sqrt(weights @ RESULT.cov().to_numpy() @ weights))
     assert row.reject_null
+    allowance, z = RESULT.upper_allowance, stats.norm.isf(0.025)
+    assert row.ci_upper == pytest.approx(row.score + z * (row.se + allowance[:2].sum()))
+    assert row.ci_lower == pytest.approx(row.score - z * (row.se + allowance[2]))
 
 
 @pytest.mark.parametrize(("errors", "tests"), [(np.eye(20), 20), (np.ones((1, 20)), 1)])

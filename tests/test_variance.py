@@ -1,5 +1,7 @@
 """Each term of the standard error against an answer found another way, mostly on synthetic scores."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -98,24 +100,69 @@ def test_rounding_is_not_importance():
     assert plain(scores).values[1] < 0.01 * plain(scores).se[1]
 
 
+def influences(run, monkeypatch):
+    """Each row's whole influence on the features' estimates, as the standard error has it."""
+    seen = []
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            variance, "cluster_robust", lambda *given: seen.append(given[0]) or cluster_robust(*given)
+        )
+        run()
+    return sum((source.values - source.mean) * source.weights[:, None] for source in seen[0])
+
+
 def test_a_rows_influence_is_the_derivative_of_the_whole_estimate_in_its_weight(rng, monkeypatch):
     X = rng.standard_normal((1500, 3)) @ linalg.sqrtm(block_correlation(3, 3, 0.6)).real
-    weights, chosen, seen = np.ones(1500), np.argsort(X[:, 0])[50:-49:100], []
+    chosen = np.argsort(X[:, 0])[50:-49:100]
 
-    def run(weights):
-        return explain(lambda X: X[:, 0] + X[:, 1] / 2, X, sample_weight=weights, nsamples=256).phi_X
+    def run(change=0):
+        weights = np.ones(1500) + change
+        return explain(
+            lambda X: X[:, 0] + X[:, 1] / 2, X, sample_weight=weights, nsamples=256, marginals="linear"
+        ).phi_X
 
-    def derivative(row):
-        change = 0.5 * (np.arange(1500) == row)
-        return run(weights + change) - run(weights - change)
+    changes = 0.5 * (np.arange(1500) == chosen[:, None])
+    expected = np.array([run(change) - run(-change) for change in changes])
+    assert np.linalg.norm(influences(run, monkeypatch)[chosen] - expected) < 0.1 * np.linalg.norm(expected)
 
-    expected = np.array([derivative(row) for row in chosen])
-    monkeypatch.setattr(
-        variance, "cluster_robust", lambda *given: seen.append(given[0]) or cluster_robust(*given)
-    )
-    run(weights)
-    found = sum((source.values - source.mean) * source.weights[:, None] for source in seen[0])[chosen]
-    assert np.linalg.norm(found - expected) < 0.1 * np.linalg.norm(expected)
+
+def test_on_ranks_the_influence_has_the_quantile_functions_error(rng, monkeypatch):
+    """One row's weight moves no quantile by a whole bin, so all the weights change together."""
+    X, changes = correlated(rng, 2000, 3), rng.choice([-0.5, 0.5], (25, 2000))
+
+    def run(change=0):
+        return explain(
+            lambda X: np.tanh(2 * X[:, 0]), X, sample_weight=np.ones(2000) + change, nsamples=16
+        ).phi_X
+
+    expected = np.array([run(change) - run(-change) for change in changes])[:, 1:]
+    found = influences(run, monkeypatch)
+    monkeypatch.setattr(terms, "quantile_influence", lambda mass, centres, scores: 0 * scores)
+    misses = [
+        np.linalg.norm(2 * changes @ each[:, 1:] - expected) for each in (found, influences(run, monkeypatch))
+    ]
+    assert misses[0] < 0.7 * misses[1]
+    assert misses[0] < 0.4 * np.linalg.norm(expected)
+
+
+def test_the_tail_allowance_covers_the_variance_of_a_long_tailed_feature(rng):
+    squares = (rng.lognormal(0, 0.7, (500, 3000)) - np.exp(0.245)) ** 2
+    rows = RowErrors.about_mean(squares, np.arange(500), np.full(500, 1 / 500))
+    found = estimate(rows, replace(MapErrors.none(3000), long_tails=True), 0, False, 1)
+    truth = np.exp(0.49) * np.expm1(0.49)
+    too_low = [
+        np.mean(found.values + 1.96 * se < truth) for se in (found.se, found.se + found.upper_allowance)
+    ]
+    assert too_low[0] > 0.1
+    assert too_low[1] < 0.05
+
+
+def test_the_jump_leak_is_the_spread_of_what_a_noisy_root_passes_through_a_threshold(rng):
+    """Redrawing a latent with loading L flips 1[x > 0] with chance arccos(1 - L^2) / pi."""
+    loadings = 0.1 + np.mean(np.prod(rng.standard_normal((2, 400, 3000)), axis=0), axis=0) / 2
+    importance = np.arccos(1 - loadings**2) / (2 * np.pi)
+    leak = terms.jump_leak(np.array([np.sqrt(2) / (2 * np.pi), 0]), np.zeros(2, int), 400)
+    assert leak == pytest.approx([0, importance.std()], rel=0.05)
 
 
 def test_the_error_terms_add_up_and_each_appears_where_it_should(rng):

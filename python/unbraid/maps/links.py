@@ -21,6 +21,7 @@ _LEVEL = 0.01
 _POLYNOMIAL_ROWS = 5000
 _MAX_NEIGHBOURS = 24
 _SMALL_JUMP = 0.1  # in standard deviations of a correlation: below this, its normal tail is accurate
+_MAX_JUMP = 0.25
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,10 @@ class Terms:
             return by_weights, np.zeros(len(by_rows))
         incidence = sparse.csr_array((np.sqrt(self.weights), (np.arange(len(self.units)), self.units)))
         intraclass = np.clip((np.square(self.values @ incidence).sum(axis=1) - by_rows) / within, 0, 1)
-        return by_weights, intraclass * np.sqrt(within)
+        # The clusters' means of one variable's polynomials can all be one effect, so each is given their sum.
+        whole = self.freedom == 1
+        together = np.repeat(np.add.reduceat(intraclass * whole, self.starts[:-1]), np.diff(self.starts))
+        return by_weights, np.where(whole, np.minimum(together, 1), intraclass) * np.sqrt(within)
 
     def variance(self, first: Indices, second: Indices) -> Floats:
         """Of the correlation between these terms, if they are independent."""
@@ -144,6 +148,9 @@ def _polynomials(standard: Floats, weights: Floats, degree: int) -> NDArray[np.f
             term -= np.einsum("ck,ckr->cr", np.einsum("ckr,cr->ck", terms[:, :power], term), terms[:, :power])
         length = np.linalg.norm(term, axis=1, keepdims=True)
         terms[:, power] = term / np.where(length > 1e-4, length, np.inf)
+    # Curves that rest on a few rows, as in sparse counts, would count each coincidence once for every pair of them.
+    kurtosis = np.einsum("ckr,r->ck", np.square(np.square(terms[:, 2:])), 1 / root**2)
+    terms[:, 2:][kurtosis - 3 > _MAX_JUMP * np.sqrt(len(root))] = 0
     return terms[:, 1:]
 
 
