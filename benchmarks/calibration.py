@@ -7,13 +7,14 @@ import argparse
 
 import numpy as np
 import pandas as pd
+from scipy import linalg
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
 from common import print_header, print_row, rate, replicate
 from scenarios import LIVE, SCENARIOS, SHAPES
 from unbraid import ConditionalExplainer, LOCOExplainer, OTExplainer
-from unbraid.datasets import linear_blocks, paper_design
+from unbraid.datasets import block_correlation, linear_blocks, paper_design
 
 
 def judged(result, truth):
@@ -70,18 +71,43 @@ def least_squares_run(seed):
 
 def known(runs=400):
     """n = 500 throughout."""
-    print_header("Outcome", "Features", "Coverage", "Type-I error", "Power")
+    print_header("Outcome", *SHAPES, "Worst type-I error")
     for name, scenario in SCENARIOS.items():
-        for shape in SHAPES:
-            print_row(
-                name, shape, *map(rate, replicate(known_run, runs, name, shape, scenario.truth(shape)).T)
-            )
+        cells = np.array(
+            [replicate(known_run, runs, name, shape, scenario.truth(shape)).mean(axis=0) for shape in SHAPES]
+        )
+        print_row(name, *(f"{each:.3f}" for each in (*cells[:, 0], cells[:, 1].max())))
+    print_header("Outcome", "Features", "Coverage", "Type-I error", "Power")
     # Snapping has no closed form, so this truth is the package's own answer on 300,000 rows.
     truth = OTExplainer(mixed_model, cv="prefit")(*mixed_table(2**20, 300_000)).phi_X[:LIVE]
     print_row("linear", "mixed types, gaps", *map(rate, replicate(mixed_run, runs, truth).T))
     print_row(
         "cross-fitted least squares, SCPI", "Gaussian", *map(rate, replicate(least_squares_run, runs).T)
     )
+
+
+def weak_run(seed, n, model, truth):
+    rng = np.random.default_rng(seed)
+    X = linear_blocks(n, 21, rho=0.12, block_size=21, random_state=rng).X
+    table = OTExplainer(model, cv="prefit", random_state=seed, n_jobs=1)(
+        X, model(X) + rng.standard_normal(n)
+    ).conf_int()
+    covered = ((table.ci_lower <= truth) & (truth <= table.ci_upper)).to_numpy()
+    return covered[1:].mean(), covered[0]
+
+
+def weak(runs=300):
+    """One driver and 20 bystanders, with every correlation 0.12: too weak to find in most pairs."""
+    print_header("Model", "n", "Bystanders' coverage", "Driver's coverage")
+    root = linalg.sqrtm(block_correlation(21, 21, 0.12)).real
+    # Redrawing latent j leaves x0 a correlation of 1 - root[0, j]^2 with its old value.
+    models = {
+        "x0": (lambda X: X[:, 0], root[0] ** 2),
+        "2 [x0 > 0]": (lambda X: 2.0 * (X[:, 0] > 0), 2 * np.arccos(1 - root[0] ** 2) / np.pi),
+    }
+    for name, (model, of_latents) in models.items():
+        for n in (200, 500, 2000):
+            print_row(name, n, *map(rate, replicate(weak_run, runs, n, model, root**2 @ of_latents).T))
 
 
 def forest_run(seed, n, rho, pure_noise):
@@ -132,7 +158,7 @@ def conditional(runs=200):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (known, forest, conditional)}
+    studies = {study.__name__: study for study in (known, weak, forest, conditional)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", help=", ".join(studies))
     for name in parser.parse_args().studies or studies:

@@ -8,17 +8,30 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
-from scipy import linalg, special
+from scipy import linalg, special, stats
 
 from unbraid.datasets import block_correlation
 from unbraid.losses import SurvivalBrier
 
 ROOT = linalg.sqrtm(block_correlation(20, 5, 0.8)).real
 LIVE = 5
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Features are `marginal(latents @ ROOT)`. Only normal latents give a Gaussian copula."""
+
+    marginal: Callable = np.asarray
+    latents: Callable = np.random.Generator.standard_normal
+
+
 SHAPES = {
-    "Gaussian": lambda rng, size: rng.standard_normal(size),
-    "heavy-tailed": lambda rng, size: rng.standard_t(5, size) / np.sqrt(5 / 3),
-    "skewed": lambda rng, size: (rng.gamma(2, size=size) - 2) / np.sqrt(2),
+    "Gaussian": Shape(),
+    "log-normal": Shape(lambda scores: (np.exp(scores / 2) - 1.13) / 0.6),
+    "log-normal, long tail": Shape(lambda scores: (np.exp(scores) - 1.65) / 2.16),
+    "zero-inflated": Shape(lambda scores: np.maximum(scores, 0) / 0.58),
+    "heavy-tailed latents": Shape(latents=lambda rng, size: rng.standard_t(5, size) / np.sqrt(5 / 3)),
+    "skewed latents": Shape(latents=lambda rng, size: (rng.gamma(2, size=size) - 2) / np.sqrt(2)),
 }
 
 
@@ -83,19 +96,19 @@ class Scenario:
 
     def sample(self, rng, n, shape):
         """X, y and the call's keywords."""
-        latents, keywords = SHAPES[shape](rng, (n, 20)), {}
+        latents, keywords = SHAPES[shape].latents(rng, (n, 20)), {}
         if self.sampling == "clustered":  # five visits, each of which keeps most of the patient's latents
             keywords["clusters"] = np.arange(n) // 5
             kept = rng.random((n, 20)) < 0.8
-            latents = np.where(kept, SHAPES[shape](rng, (n // 5, 20))[keywords["clusters"]], latents)
+            latents = np.where(kept, SHAPES[shape].latents(rng, (n // 5, 20))[keywords["clusters"]], latents)
         elif (
             self.sampling == "weighted"
         ):  # rows with a positive first latent are three times as likely to be seen
-            latents = SHAPES[shape](rng, (4 * n, 20))
+            latents = SHAPES[shape].latents(rng, (4 * n, 20))
             chance = np.where(latents[:, 0] > 0, 0.9, 0.3)
             seen = np.flatnonzero(rng.random(4 * n) < chance)[:n]
             latents, keywords["sample_weight"] = latents[seen], 1 / chance[seen]
-        X = latents @ ROOT
+        X = SHAPES[shape].marginal(latents @ ROOT)
         y = self.outcome(rng, X)
         if self.sampling == "clustered":
             y = y + rng.standard_normal(n // 5)[keywords["clusters"]]
@@ -103,16 +116,17 @@ class Scenario:
 
     def truth(self, shape, rows=1_000_000):
         rng = np.random.default_rng(2**20)
-        latents = SHAPES[shape](rng, (rows, LIVE))
-        root = ROOT[:LIVE, :LIVE]
-        X = latents @ root
-        y = self.outcome(rng, X)
-        own = self.true_loss(y, self.model(X)).mean()
-        steps = SHAPES[shape](rng, latents.shape) - latents
-        moved = [
-            self.true_loss(y, self.model(X + np.outer(steps[:, j], root[j]))).mean() for j in range(LIVE)
-        ]
-        return root**2 @ (np.array(moved) - own) / 2
+        X = SHAPES[shape].marginal(SHAPES[shape].latents(rng, (rows, LIVE)) @ ROOT[:LIVE, :LIVE])
+        y, in_order = self.outcome(rng, X), np.sort(X, axis=0)
+        scores = special.ndtri((stats.rankdata(X, axis=0) - 0.5) / rows)
+        root, spread = linalg.sqrtm(np.corrcoef(scores.T)).real, scores.std(axis=0)
+        latents = (scores - scores.mean(axis=0)) / spread @ linalg.inv(root)
+        steps, rises = rng.permuted(latents, axis=0) - latents, []
+        for j in range(LIVE):
+            ranks = special.ndtr(scores + np.outer(steps[:, j], root[j] * spread)) * rows
+            moved = np.take_along_axis(in_order, np.minimum(ranks.astype(int), rows - 1), axis=0)
+            rises.append(np.mean(self.true_loss(y, self.model(moved)) - self.true_loss(y, self.model(X))))
+        return root**2 @ rises / 2
 
 
 def regression(model, **keywords):

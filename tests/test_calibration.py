@@ -10,7 +10,13 @@ from unbraid.datasets import linear_blocks
 
 
 @pytest.mark.parametrize(
-    ("name", "shape"), [("non-linear", "skewed"), ("binary", "Gaussian"), ("clustered", "Gaussian")]
+    ("name", "shape"),
+    [
+        ("non-linear", "log-normal"),
+        ("linear", "zero-inflated"),
+        ("binary", "Gaussian"),
+        ("clustered", "Gaussian"),
+    ],
 )
 def test_known_models(name, shape):
     truth = SCENARIOS[name].truth(shape, 100_000)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from unbraid.transport import PointCloud as PointCloud
     from unbraid.transport import sinkhorn as sinkhorn
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names load on first use, so that the command line can answer --help without importing NumPy.
 _HOMES = {

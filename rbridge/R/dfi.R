@@ -26,7 +26,7 @@
 #'   the model's predictions.
 #' @param ... Further options of the Python explainers, under the same names: `method` (`"cpi"` or `"scpi"`),
 #'   `nsamples`, `sampling_method`, `adjust` (columns to hold fixed), `column_types` (as in
-#'   `c(grade = "nominal")`), `evaluator`, `batch_size`, `n_jobs` and `progress`; `structure` for the Gaussian
+#'   `c(grade = "nominal")`), `marginals`, `missing`, `evaluator`, `batch_size`, `n_jobs` and `progress`; `structure` for the Gaussian
 #'   map; `epsilon` for Sinkhorn; `attribution`, `blocks` and `device` for a flow; and `groups`, a named list of
 #'   features to score jointly, for the other explainers. An unknown option is an error.
 #' @param cv A number of folds, a fold label for each row, or `"prefit"`. A formula gets 5 folds by default.
@@ -54,6 +54,7 @@
 #'   * `ueifs_X`, `ueifs_Z`: scores for each of the scored `rows`.
 #'   * `errors_X`, `errors_Z`: matrices whose cross-products are the estimates' covariances.
 #'   * `error_terms`: where each standard error comes from; a row's squares add up to the squared `se_X`.
+#'   * `upper_allowance_X`, `upper_allowance_Z`: what each upper limit adds to the standard error.
 #'   * `weights`: each feature's share of each latent; `NULL` beyond 2,000 features.
 #'   * `diagnostics`: `median_dcor`, `max_dcor` and `worst_pair` for the latents' dependence, `mmd` for the
 #'     map's fidelity, and the labels `independence` and `fidelity`.

@@ -34,7 +34,7 @@ the model's predictions.}
 
 \item{...}{Further options of the Python explainers, under the same names: \code{method} (\code{"cpi"} or \code{"scpi"}),
 \code{nsamples}, \code{sampling_method}, \code{adjust} (columns to hold fixed), \code{column_types} (as in
-\code{c(grade = "nominal")}), \code{evaluator}, \code{batch_size}, \code{n_jobs} and \code{progress}; \code{structure} for the Gaussian
+\code{c(grade = "nominal")}), \code{marginals}, \code{missing}, \code{evaluator}, \code{batch_size}, \code{n_jobs} and \code{progress}; \code{structure} for the Gaussian
 map; \code{epsilon} for Sinkhorn; \code{attribution}, \code{blocks} and \code{device} for a flow; and \code{groups}, a named list of
 features to score jointly, for the other explainers. An unknown option is an error.}
 
@@ -75,6 +75,7 @@ Monte Carlo part of that error. \code{phi_Z} and \code{se_Z} are for the latents
 \item \code{ueifs_X}, \code{ueifs_Z}: scores for each of the scored \code{rows}.
 \item \code{errors_X}, \code{errors_Z}: matrices whose cross-products are the estimates' covariances.
 \item \code{error_terms}: where each standard error comes from; a row's squares add up to the squared \code{se_X}.
+\item \code{upper_allowance_X}, \code{upper_allowance_Z}: what each upper limit adds to the standard error.
 \item \code{weights}: each feature's share of each latent; \code{NULL} beyond 2,000 features.
 \item \code{diagnostics}: \code{median_dcor}, \code{max_dcor} and \code{worst_pair} for the latents' dependence, \code{mmd} for the
 map's fidelity, and the labels \code{independence} and \code{fidelity}.

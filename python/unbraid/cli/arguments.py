@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from unbraid import __version__
-from unbraid.explainers.choices import BASELINES, MAPS
+from unbraid.explainers.choices import BASELINES, MAPS, MARGINALS, MISSING, STRUCTURES
 
 LOSS_TASKS = {
     "squared_error": "regression",
@@ -90,6 +90,19 @@ def _add_column_options(add: Callable[..., object]) -> None:
 def _add_method_options(add: Callable[..., object]) -> None:
     add("--learner", choices=("forest", "boosting", "linear"), default="forest", help="default: forest")
     add("--map", choices=MAPS, help="default: gaussian; flow needs PyTorch")
+    add("--structure", choices=STRUCTURES, help="default: auto, which finds blocks of dependent columns")
+    add(
+        "--marginals",
+        choices=MARGINALS,
+        default="ranks",
+        help="default: ranks, which keeps to observed values",
+    )
+    add(
+        "--missing",
+        choices=MISSING,
+        default="scored",
+        help="default: scored; being missing counts as information",
+    )
     add(
         "--explainer",
         choices=("dfi", *BASELINES),

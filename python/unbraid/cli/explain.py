@@ -23,10 +23,11 @@ def explain(options: Namespace) -> None:
             print(message, file=sys.stderr, flush=True)
 
     disentangles = options.explainer == "dfi"
-    if options.map and not disentangles:
-        raise ValueError(
-            f"--map is for disentangled importance, and --explainer {options.explainer} has no map"
-        )
+    for name in ("map", "structure"):
+        if getattr(options, name) and not disentangles:
+            raise ValueError(
+                f"--{name} is for disentangled importance, and --explainer {options.explainer} has no map"
+            )
     outputs.check_destination(options.out, [path for path in (options.table, options.groups) if path])
     say(f"Reading {options.table}")
     problem = read_problem(options)
@@ -69,11 +70,15 @@ def _run(problem: Problem, options: Namespace, **further: Any) -> Result:
     chosen = (options.map or "gaussian") if options.explainer == "dfi" else options.explainer
     refits = options.folds * len(further.get("groups", problem.X.columns)) if chosen == "loco" else 0
     default_jobs = -1 if refits >= _REFITS_WORTH_PROCESSES[options.learner] else None
+    if options.structure:
+        further["structure"] = options.structure
     explainer = getattr(unbraid, EXPLAINERS[chosen])(
         build_learner(options.learner, problem.target.task, options.loss, problem.X),
         loss=options.loss,
         cv=options.folds,
         adjust=problem.adjust,
+        marginals=options.marginals,
+        missing=options.missing,
         n_jobs=options.jobs or default_jobs,
         random_state=options.seed,
         progress=False if options.quiet else None,

@@ -13,7 +13,6 @@ from unbraid.data.columns import ColumnTypes, Survey, infer_rules, stated_types
 from unbraid.data.containers import Container, TableLike, open_container
 from unbraid.data.rules import ColumnRules
 
-MISSING = ("scored", "kept")
 MIN_ROWS = 10
 MAX_COLUMNS = 200_000
 _X, _DATA = Message("{X}"), Message("{data}")

@@ -14,13 +14,13 @@ from unbraid._utils.progress import tracked
 from unbraid._utils.tasks import run_tasks
 from unbraid._utils.validation import one_of, whole_number
 from unbraid.data.outcomes import read_outcome
-from unbraid.data.table import MISSING, read_table
+from unbraid.data.table import read_table
 from unbraid.explainers.assembly import Findings, assemble_result
+from unbraid.explainers.choices import MARGINALS, MISSING
 from unbraid.explainers.docstrings import with_inherited_options
 from unbraid.losses import resolve_loss
 from unbraid.maps.base import FittedMap
 from unbraid.maps.data import MapData
-from unbraid.maps.scale import MARGINALS
 from unbraid.models import adapt
 from unbraid.results.result import Result
 from unbraid.scoring.dataset import Dataset

@@ -1,4 +1,4 @@
-"""The words by which R and the command line choose an explainer."""
+"""The words by which R and the command line choose an explainer and its map. Importing them loads nothing else."""
 
 MAPS = {"gaussian": "OTExplainer", "sinkhorn": "EOTExplainer", "flow": "FlowExplainer"}
 BASELINES = {
@@ -6,4 +6,7 @@ BASELINES = {
     "permutation": "PermutationExplainer",
     "loco": "LOCOExplainer",
 }
+MARGINALS = ("ranks", "linear")
+MISSING = ("scored", "kept")
+STRUCTURES = ("auto", "dense", "blocks")
 EXPLAINERS = MAPS | BASELINES

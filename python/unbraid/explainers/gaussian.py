@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from unbraid._utils.validation import one_of
 from unbraid.explainers.base import Explainer
-from unbraid.maps.backbone import STRUCTURES, Backbone
+from unbraid.explainers.choices import STRUCTURES
+from unbraid.maps.backbone import Backbone
 from unbraid.maps.base import FittedMap
 from unbraid.maps.data import MapData
 

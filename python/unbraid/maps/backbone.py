@@ -15,7 +15,6 @@ from unbraid.maps.layout import Layout
 from unbraid.maps.links import Terms, find_links
 from unbraid.maps.standardise import Projection, Standardiser, adjustment
 
-STRUCTURES = ("auto", "dense", "blocks")
 DENSE_IF_NARROW = "dense if narrow"  # what "auto" means beside a flow map in format 1
 MAX_DENSE = 2000
 

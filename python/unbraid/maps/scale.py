@@ -9,7 +9,6 @@ from unbraid._core import core
 from unbraid._utils.arrays import Floats, Indices, runs, sums_by
 from unbraid.data.rules import ColumnRules, Kind
 
-MARGINALS = ("ranks", "linear")
 _BINS = 24  # times the root of the rows, which makes a bin a small part of a quantile's sampling error
 _CHUNK_SIZE = 1 << 21
 
