@@ -4,6 +4,9 @@
 #' features are first mapped to independent latents, and each latent's importance is shared among the features
 #' that carry it.
 #'
+#' Under the default map, zero means that no monotone link to what the model uses was detected. It does not mean
+#' independence; [summary.dfi()] names the features that may be under-credited.
+#'
 #' # Models
 #'
 #' `lm`, `glm`, `coxph`, `survreg`, `glmnet`, `cv.glmnet` and `ranger` are understood directly. Forests, and linear
@@ -57,7 +60,9 @@
 #'   * `upper_allowance_X`, `upper_allowance_Z`: what each upper limit adds to the standard error.
 #'   * `weights`: each feature's share of each latent; `NULL` beyond 2,000 features.
 #'   * `diagnostics`: `median_dcor`, `max_dcor` and `worst_pair` for the latents' dependence, `mmd` for the
-#'     map's fidelity, and the labels `independence` and `fidelity`.
+#'     map's fidelity, and the labels `independence` and `fidelity`. The labels judge `excess_dcor` and
+#'     `excess_mmd`, which chance and ties do not explain. `in_doubt` names the features whose credit may be split
+#'     wrongly, and `under_credited` those of them that score little.
 #'   * `feature_names`, `evaluator`, `settings`, `notes`, and the Python packages' `versions`.
 #' @seealso [summary.dfi()], [confint.dfi()], [plot.dfi()], [compare_dfi()]
 #' @examplesIf unbraid_available()

@@ -78,7 +78,9 @@ Monte Carlo part of that error. \code{phi_Z} and \code{se_Z} are for the latents
 \item \code{upper_allowance_X}, \code{upper_allowance_Z}: what each upper limit adds to the standard error.
 \item \code{weights}: each feature's share of each latent; \code{NULL} beyond 2,000 features.
 \item \code{diagnostics}: \code{median_dcor}, \code{max_dcor} and \code{worst_pair} for the latents' dependence, \code{mmd} for the
-map's fidelity, and the labels \code{independence} and \code{fidelity}.
+map's fidelity, and the labels \code{independence} and \code{fidelity}. The labels judge \code{excess_dcor} and
+\code{excess_mmd}, which chance and ties do not explain. \code{in_doubt} names the features whose credit may be split
+wrongly, and \code{under_credited} those of them that score little.
 \item \code{feature_names}, \code{evaluator}, \code{settings}, \code{notes}, and the Python packages' \code{versions}.
 }
 }
@@ -86,6 +88,10 @@ map's fidelity, and the labels \code{independence} and \code{fidelity}.
 Estimates how much each feature's information lowers a model's loss, with standard errors. Correlated
 features are first mapped to independent latents, and each latent's importance is shared among the features
 that carry it.
+}
+\details{
+Under the default map, zero means that no monotone link to what the model uses was detected. It does not mean
+independence; \code{\link[=summary.dfi]{summary.dfi()}} names the features that may be under-credited.
 }
 \section{Models}{
 \code{lm}, \code{glm}, \code{coxph}, \code{survreg}, \code{glmnet}, \code{cv.glmnet} and \code{ranger} are understood directly. Forests, and linear

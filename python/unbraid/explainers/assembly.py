@@ -67,7 +67,9 @@ def assemble_result(
         settings=settings,
         notes=(*_model_notes(dataset, fitted), *findings.fitted_map.notes),
         sample=_plot_sample(dataset, sample, groups),
-        map_check=MapCheck.of(findings.fitted_map.assignments, sample, units, importance, se, data.threads),
+        map_check=MapCheck.of(
+            findings.fitted_map.assignments, settings.explainer, sample, units, importance, se
+        ),
         sample_weight=design.weights[scored] if dataset.weighted else None,
         clusters=None if design.clusters is None else design.clusters[scored],
     )

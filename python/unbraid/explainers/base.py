@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from unbraid._core import thread_count
-from unbraid._utils.messages import Message
 from unbraid._utils.progress import tracked
 from unbraid._utils.tasks import run_tasks
 from unbraid._utils.validation import one_of, whole_number
 from unbraid.data.outcomes import read_outcome
 from unbraid.data.table import read_table
+from unbraid.explainers import meanings
 from unbraid.explainers.assembly import Findings, assemble_result
 from unbraid.explainers.choices import MARGINALS, MISSING
 from unbraid.explainers.docstrings import with_inherited_options
@@ -100,12 +100,7 @@ class Explainer:
 
     methods: ClassVar[tuple[str, ...]] = ("cpi", "scpi")
     unused_options: ClassVar[tuple[str, ...]] = ()
-    meaning: ClassVar[str] = Message(
-        "A score is the loss that a feature's information saves, shared among the features that carry it. "
-        "It is zero only for a feature independent of all that the model uses: a bystander correlated "
-        "with a driver scores above zero. To ask whether a feature is needed given the rest, use "
-        "{ConditionalExplainer}."
-    )
+    meaning: ClassVar[str] = meanings.GAUSSIAN
 
     def __init_subclass__(cls) -> None:
         parent = next((base.__doc__ for base in cls.__mro__[1:-1] if base.__doc__), None)

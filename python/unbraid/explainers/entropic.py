@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unbraid._utils.validation import number_between
+from unbraid.explainers import meanings
 from unbraid.explainers.gaussian import OTExplainer
 from unbraid.maps.backbone import Backbone
 from unbraid.maps.base import FittedMap
@@ -34,6 +35,8 @@ class EOTExplainer(OTExplainer):
     """
 
     epsilon: float | None = None
+
+    meaning = meanings.LEARNED
 
     def __post_init__(self) -> None:
         super().__post_init__()

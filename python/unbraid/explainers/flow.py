@@ -11,15 +11,14 @@ from unbraid._utils.arrays import Indices
 from unbraid._utils.messages import Message
 from unbraid._utils.validation import one_of, positions_of
 from unbraid.data.table import read_table
+from unbraid.explainers import meanings
 from unbraid.explainers.gaussian import OTExplainer
 from unbraid.maps.backbone import DENSE_IF_NARROW, Backbone
 from unbraid.maps.base import FittedMap
 from unbraid.maps.data import MapData
 from unbraid.maps.flow.fitted import FlowMap
-from unbraid.maps.learned import MIN_UNITS, curved_blocks
+from unbraid.maps.learned import MIN_UNITS, curved_blocks, fits_a_flow
 from unbraid.scoring.dataset import Dataset
-
-_WIDEST_FOUND_BLOCK = 128
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -52,6 +51,8 @@ class FlowExplainer(OTExplainer):
     blocks: Any = "auto"
     map: FlowMap | None = None
     device: str = "cpu"
+
+    meaning = meanings.LEARNED
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -97,8 +98,7 @@ class FlowExplainer(OTExplainer):
     def _train(self, backbone: Backbone) -> FlowMap:
         data = backbone.data
         if isinstance(self.blocks, str) and self.blocks == "auto":
-            widest = min(_WIDEST_FOUND_BLOCK, len(data.rows) // 5)
-            blocks = curved_blocks(backbone, lambda block: data.rules.widths[block].sum() <= widest, "flow")
+            blocks = curved_blocks(backbone, lambda block: fits_a_flow(block, data), "flow")
         else:
             blocks = self._stated_blocks(data)
         return FlowMap.train(backbone, blocks, str(self.device), self.marginals, self.missing)

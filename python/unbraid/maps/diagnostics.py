@@ -7,10 +7,11 @@ from functools import cache, partial
 import numpy as np
 
 from unbraid._utils.arrays import Flags, Floats, Indices, spaced
-from unbraid.maps.base import Assignment
+from unbraid.maps.base import Assignment, Transport
 from unbraid.maps.data import Rows
-from unbraid.maps.dependence import Chance, Discrepancy, discrepancy, squared_dcor
+from unbraid.maps.dependence import Chance, Discrepancy, discrepancy, squared_dcor, standardised
 from unbraid.maps.quality import DCOR_CUTS, MMD_CUTS, Diagnostics
+from unbraid.maps.remedies import remedies
 from unbraid.maps.standardise import adjustment
 from unbraid.maps.ties import has_ties, simulated_trial
 from unbraid.maps.trial import Encoded, Trial, encode
@@ -34,52 +35,52 @@ class MapCheck:
     covariates: Floats
     screened_pairs: int  # of coordinates, in the search of a wide table
     map_variance: float  # what a map fitted on other rows adds to that of a correlation
+    remedies: dict[int, tuple[str, ...]]  # for each block with importance at stake
     threads: int
 
     @classmethod
     def of(
         cls,
         assignments: list[Assignment],
+        explainer: str,
         rows: Rows,
         units: Indices,
         importance: Floats,
         se: Floats,
-        threads: int,
     ) -> "MapCheck | None":
         """`units` has the cluster of each row. `importance` and `se` are for each column of the table."""
+        transports = [each for each in assignments if isinstance(each.part, Transport)]
+        if not transports:
+            return None
+        data, block_of = transports[0].part.data, np.full(len(importance), -1)
         if np.ptp(rows.weights):
             chosen = _in_proportion(rows.weights)
             rows, units = rows[chosen], units[chosen]
-        if not (encoded := encode(assignments, rows, threads)):
-            return None
-        data, own = encoded[0].part.data, [each for each in encoded if each.part.per_column]
-        block_of = np.full(len(importance), -1)
+        encoded = encode(transports, rows, data.threads)
+        own = [each for each in encoded if each.part.per_column]
         for each in own:
             layout = each.part.layout
             block_of[layout.columns] = layout.columns[layout.reach.first[layout.columns]]
         at_stake = (importance > 2 * se) | (importance > max(importance.max(), 0) / 10)
-        columns, widths = np.flatnonzero(block_of >= 0), data.rules.widths
-        width, screened_pairs = int(widths[columns].sum()), 0
-        if width > _MAX_COORDINATES:
-            ranked = columns[np.argsort(-importance[columns], kind="stable")]
-            sources = _leading(ranked[: max(1, at_stake.sum())], widths, _SOURCES, 1)
-            partners = columns[np.argsort(-_dependence_on(sources, own, len(rows))[columns], kind="stable")]
-            ranked = np.concatenate([_leading(ranked, widths, _MAX_COORDINATES * 3 // 4, 1), partners])
-            ranked = ranked[np.sort(np.unique(ranked, return_index=True)[1])]
-            columns = np.sort(_leading(ranked, widths, _MAX_COORDINATES, 2))
-            screened_pairs = (width - _MAX_COORDINATES) * int(widths[sources].sum())
+        columns, screened_pairs = _checked_columns(
+            own, np.flatnonzero(block_of >= 0), importance, at_stake, len(rows)
+        )
         covariates = [each.latents for each in encoded if not each.part.per_column]
         covariates += [projection(rows)[:, :_SOURCES] for projection in adjustment(data)]
         apart = assignments[0].held_out is None and not np.isin(rows.row_ids, data.rows.row_ids).all()
         return cls(
             tuple(data.names[column] for column in columns),
-            Trial.of(encoded, rows, np.unique(units, return_inverse=True)[1], columns, threads),
+            Trial.of(encoded, rows, np.unique(units, return_inverse=True)[1], columns, data.threads),
             at_stake[columns],
             block_of[columns],
             np.hstack([np.zeros((len(rows), 0)), *covariates]),
             screened_pairs,
             apart / data.size,
-            threads,
+            {
+                int(block): remedies(np.flatnonzero(block_of == block), data, explainer)
+                for block in np.unique(block_of[columns[at_stake[columns]]])
+            },
+            data.threads,
         )
 
     def diagnostics(self) -> Diagnostics:
@@ -114,7 +115,18 @@ class MapCheck:
             excess_mmd=excess_mmd**0.5,
             in_doubt=tuple(self.names[column] for column in doubted),
             under_credited=tuple(self.names[column] for column in doubted[~self.at_stake[doubted]]),
+            remedies=self._remedies(judged, dcor[judged]) if len(doubted) else (),
         )
+
+    def _remedies(self, pair: tuple[int, ...], dcor: Floats) -> tuple[str, ...]:
+        first, second = (
+            standardised(self.trial.latents[:, self.trial.coordinates_of(np.array([each]))]) for each in pair
+        )
+        blocks = self.block_of[list(pair)].tolist()
+        # A plain correlation between blocks, as past a wide table's limit on their size, is cut by every map.
+        if blocks[0] != blocks[1] and np.abs(first.T @ second).max() / len(first) > dcor:
+            return ()
+        return min((self.remedies[block] for block in blocks if block in self.remedies), key=len)
 
     def _excess(self, squared: Floats, reference: Callable[[], Trial] | None) -> Floats:
         """For pairs of coordinates with importance at stake, the part that neither chance nor ties explain."""
@@ -145,6 +157,21 @@ def _chance_limit(dcor: Floats, chance: Chance, family: int) -> Floats:
         if still >= passed:
             return limit
         passed = still
+
+
+def _checked_columns(
+    encoded: list[Encoded], columns: Indices, importance: Floats, at_stake: Flags, rows: int
+) -> tuple[Indices, int]:
+    """All that fit, or else the most important and those that depend most on them; and the pairs screened."""
+    widths = encoded[0].part.data.rules.widths
+    if (left_out := int(widths[columns].sum()) - _MAX_COORDINATES) <= 0:
+        return columns, 0
+    ranked = columns[np.argsort(-importance[columns], kind="stable")]
+    sources = _leading(ranked[at_stake[ranked]] if at_stake.any() else ranked, widths, _SOURCES, 1)
+    partners = columns[np.argsort(-_dependence_on(sources, encoded, rows)[columns], kind="stable")]
+    ranked = np.concatenate([_leading(ranked, widths, _MAX_COORDINATES * 3 // 4, 1), partners])
+    ranked = ranked[np.sort(np.unique(ranked, return_index=True)[1])]
+    return np.sort(_leading(ranked, widths, _MAX_COORDINATES, 2)), left_out * int(widths[sources].sum())
 
 
 def _in_proportion(weights: Floats) -> Indices:

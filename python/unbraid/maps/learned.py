@@ -19,6 +19,7 @@ from unbraid.maps.perturbation import Form
 MEMBERS = 3  # each is fitted without one fold of the rows, and is used for that fold
 MIN_UNITS = 30
 _MAX_COORDINATES = 400
+_WIDEST_FLOW = 128
 _BEYOND_CHANCE = 1.4  # times the critical value
 
 
@@ -29,6 +30,10 @@ class LearnedPart(Transport):
 
     def error(self, importance: Floats, sensitivity: Sensitivity, total: float, threads: int) -> MapError:
         return MapError.of_blocks(NoInfluence.JACKKNIFE, importance, self.layout, self.data)
+
+
+def fits_a_flow(block: Indices, data: MapData) -> bool:
+    return bool(data.rules.widths[block].sum() <= min(_WIDEST_FLOW, len(data.rows) // 5))
 
 
 def curved_blocks(backbone: Backbone, fits: Callable[[Indices], bool], kind: str) -> list[Indices]:

@@ -1,5 +1,7 @@
 """The verdict on a map: its statistics, the cuts that label them, and their wording."""
 
+import importlib.util
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +19,7 @@ class Cuts(NamedTuple):
 
 DCOR_CUTS = Cuts(0.10, 0.25)
 MMD_CUTS = Cuts(0.05, 0.15)
+_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -42,7 +45,9 @@ class Diagnostics:
     in_doubt : tuple of str
         The features in a pair whose excess is not GOOD, worst first. Their credit may be split wrongly.
     under_credited : tuple of str
-        Those of them that score about zero, though they depend on a feature that does not.
+        Those of them that score little, though they depend on a feature with importance at stake.
+    remedies : tuple of str
+        The explainers, other than this one, that could disentangle the pair with `excess_dcor` on this table.
     pair_features, pair_dcor : tuple of str, ndarray
         The checked features, and the distance correlation of each pair of their latents.
     """
@@ -59,18 +64,52 @@ class Diagnostics:
     excess_mmd: float | None = None
     in_doubt: tuple[str, ...] = ()
     under_credited: tuple[str, ...] = ()
+    remedies: tuple[str, ...] = ()
 
-    def describe(self, explainer: str) -> str:
+    def describe(self) -> str:
         text = (
-            f"Latent independence: {self.independence} (distance correlation: median {self.median_dcor:.2f}, "
-            f"worst {self.max_dcor:.2f}). Fidelity: {self.fidelity} (MMD {self.mmd:.2f})."
+            f"Latent independence: {self.independence} ({self.describe_dcor()}). "
+            f"Fidelity: {self.fidelity} ({self.describe_mmd()})."
         )
-        if self.independence == "GOOD" or self.worst_pair is None:
-            return text
-        first, second = self.worst_pair
-        text += (
-            f" The map leaves {first!r} and {second!r} dependent, so credit may be split wrongly between them"
+        for sentences in filter(None, (self.describe_excess(), self.describe_doubts())):
+            text = text + " " + sentences
+        return text
+
+    def describe_dcor(self) -> str:
+        measured = f"distance correlation: median {self.median_dcor:.2f}, worst {self.max_dcor:.2f}"
+        return measured + _excess(self.excess_dcor)
+
+    def describe_mmd(self) -> str:
+        return f"MMD {self.mmd:.2f}{_excess(self.excess_mmd)}"
+
+    def describe_excess(self) -> str:
+        if self.excess_dcor is None:
+            return ""
+        return (
+            "The labels judge the excess: what chance and ties do not explain, where importance is at stake."
         )
-        return text + (
-            Message("; try {FlowExplainer} or {EOTExplainer}.") if explainer == "OTExplainer" else "."
-        )
+
+    def describe_doubts(self) -> str:
+        """Whose credit is in doubt, and what to try. It is empty when nobody's is."""
+        doubted = self.in_doubt or self.worst_pair
+        if self.independence == "GOOD" or not doubted:
+            return ""
+        text = f"The map leaves dependence, so credit may be split wrongly among {_listed(doubted)}."
+        if self.under_credited:
+            verb = "scores" if len(self.under_credited) == 1 else "score"
+            text += f" Of these, {_listed(self.under_credited)} {verb} little and may be under-credited."
+        for position, name in enumerate(self.remedies):
+            text += Message(" or {explainer}" if position else " Try {explainer}", explainer=name)
+            if name == "FlowExplainer" and importlib.util.find_spec("torch") is None:
+                text += " (which needs torch)"
+        return text + "." if self.remedies else text
+
+
+def _excess(value: float | None) -> str:
+    return "" if value is None else f", excess {value:.2f}"
+
+
+def _listed(names: Sequence[str]) -> str:
+    shown = [repr(name) for name in names[:_NAMED]]
+    *leading, last = shown if len(names) <= _NAMED else [*shown, f"{len(names) - _NAMED} more"]
+    return f"{', '.join(leading)} and {last}" if leading else last

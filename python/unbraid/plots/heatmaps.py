@@ -94,8 +94,8 @@ def plot_diagnostics(result: Result, *, top: int = 30, ax: Axes | None = None) -
         ax.add_patch(Rectangle((column - 0.5, row - 0.5), 1, 1, fill=False, edgecolor="black", linewidth=1.4))
     set_title(ax, "Dependence left between latents", len(chosen), len(result.feature_names))
     ax.set_xlabel(
-        f"Independence: {found.independence} (median {found.median_dcor:.2f}, worst {found.max_dcor:.2f}, "
-        f"outlined)\nFidelity: {found.fidelity} (MMD {found.mmd:.2f})",
+        f"Independence: {found.independence}\n({found.describe_dcor()})\n"
+        f"Fidelity: {found.fidelity} ({found.describe_mmd()})",
         fontsize=9,
         **LITERAL,
     )

@@ -1,5 +1,6 @@
 """A `Result` as the R package's S3 object, and enough of the way back to do inference on it."""
 
+import re
 from dataclasses import asdict, replace
 from typing import Any, TypeVar, get_origin, get_type_hints
 
@@ -8,8 +9,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-import unbraid
-from unbraid.explainers.choices import EXPLAINERS
 from unbraid.inference.intervals import Estimates
 from unbraid.maps.quality import Diagnostics
 from unbraid.r import host
@@ -60,10 +59,9 @@ def as_record(result: Result, diagnose: bool = True) -> Attributed:
 
 
 def _worded(settings: Settings) -> Settings:
-    """A file holds the meaning as plain text, so its slots come from the explainer that has the same text."""
-    meanings = (getattr(unbraid, name).meaning for name in EXPLAINERS.values())
-    meaning = next((each for each in meanings if each == settings.meaning), settings.meaning)
-    return replace(settings, meaning=in_r_terms(meaning))
+    """A file holds the meaning as plain text, in which an explainer's name is all that needs R's words."""
+    meaning = re.sub(r"\w+Explainer", lambda name: in_r_terms.words.get(name[0], name[0]), settings.meaning)
+    return replace(settings, meaning=meaning)
 
 
 def _diagnostics_record(diagnostics: Diagnostics) -> dict[str, object]:

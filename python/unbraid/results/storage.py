@@ -151,6 +151,8 @@ def _diagnostics(stored: dict[str, Any] | None, arrays: Arrays, names: tuple[str
     checked = diagnostics.pair_features
     if not set(checked) <= set(names) or diagnostics.pair_dcor.shape != (len(checked), len(checked)):
         raise ValueError("'pair_features' does not fit the features, or array 'pair_dcor'")
-    if not set(diagnostics.worst_pair or ()) <= set(checked):
-        raise ValueError("'worst_pair' is not a pair of checked features")
+    if not {*(diagnostics.worst_pair or ()), *diagnostics.in_doubt, *diagnostics.under_credited} <= set(
+        checked
+    ):
+        raise ValueError("'worst_pair', 'in_doubt' or 'under_credited' names a feature that was not checked")
     return diagnostics

@@ -76,7 +76,7 @@ def summarise(result: Result, alpha: float, options: dict[str, Any], max_rows: i
     finding = f"* {ranking.rejected:,} of {ranking.total:,} are {ranking.test}."
     if settings.has_draws:
         finding += f" Monte Carlo error is about {monte_carlo_share(result):.0%} of a standard error."
-    diagnosis = [result.diagnostics.describe(settings.explainer)] if result.diagnostics else []
+    diagnosis = [result.diagnostics.describe()] if result.diagnostics else []
     notes = ["Note: " + note for note in result.notes]
     paragraphs = [finding, *diagnosis, settings.meaning, *notes]
     return Summary(_heading(settings, result.evaluator), ranking, paragraphs)

@@ -93,5 +93,15 @@ test_that("a result saved by 0.2.0 still prints and gives its intervals", {
   saved <- readRDS(test_path("fixtures", "result-0.2.0.rds"))
   expect_output(print(saved), "Feature importance for lm")
   expect_output(print(summary(saved)), "1 of 3 are above 0")
+  expect_match(summary(saved)$paragraphs, 'dfi(explainer = "conditional")', fixed = TRUE, all = FALSE)
   expect_equal(unname(confint(saved, level = 0.9)["a", ]), c(0.31283126868, 0.76495821988), tolerance = 1e-9)
+})
+
+test_that("the summary names a feature that may be under-credited, and advises in R's words", {
+  set.seed(1)
+  curved <- data.frame(a = rnorm(500))
+  curved$b <- curved$a^2 + 0.5 * rnorm(500)
+  result <- dfi(function(rows) rows$a, curved, random_state = 0)
+  expect_identical(result$diagnostics$under_credited, "b")
+  expect_match(summary(result)$paragraphs, 'under-credited. Try dfi(map = "flow")', fixed = TRUE, all = FALSE)
 })
