@@ -13,6 +13,7 @@ from unbraid.maps.perturbation import Form, shifted
 from unbraid.maps.scale import Scale
 
 _REBUILT_ROWS = 1000
+_MAX_BINS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +104,10 @@ def _rebuilt(rows: int) -> slice:
 
 
 def _of_columns(scale: Scale, columns: Indices) -> Scale:
-    rules, tables = scale.rules, scale.table_of[columns]
+    """With coarser quantile tables, since a result keeps it and their size grows with the rows."""
+    rules, tables, bins = scale.rules, scale.table_of[columns], scale.quantiles.shape[1]
+    count = min(bins, _MAX_BINS)
+    entries = np.ix_(tables[tables >= 0], (2 * np.arange(count) + 1) * bins // (2 * count))
     levels = ranges(rules.level_starts[columns], rules.level_counts[columns])
     own_rules = replace(
         rules,
@@ -119,6 +123,6 @@ def _of_columns(scale: Scale, columns: Indices) -> Scale:
         rules=own_rules,
         levels=scale.levels[levels],
         table_of=np.where(tables >= 0, np.cumsum(tables >= 0) - 1, -1),
-        quantiles=scale.quantiles[tables[tables >= 0]],
-        scores=scale.scores[tables[tables >= 0]],
+        quantiles=scale.quantiles[entries],
+        scores=scale.scores[entries],
     )
