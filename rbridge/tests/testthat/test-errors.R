@@ -50,7 +50,7 @@ test_that("columns named like Python's arguments and classes keep their names", 
     paste(capture.output(summary(dfi(model, named, "y", ..., cv = "prefit", random_state = 0))), collapse = " ")
   }
   expect_match(printed(adjust = c("X", "OTExplainer")), "Adjusted for X, OTExplainer", fixed = TRUE)
-  expect_match(printed(), "leaves\\s+'X'\\s+and\\s+'OTExplainer'\\s+dependent.*try\\s+dfi\\(map")
+  expect_match(printed(), "among\\s+'X'\\s+and\\s+'OTExplainer'.*Try\\s+dfi\\(map")
   expect_error(
     explain(model, named, "y", background = transform(named, OTExplainer = "text")),
     "column 'OTExplainer' is numeric in only one of data and background"
