@@ -1,12 +1,19 @@
-"""The three maps on dependence of several shapes: `python benchmarks/maps.py [STUDY ...]`."""
+"""The three maps on dependence of several shapes: `python benchmarks/maps.py [STUDY ...]`.
+
+The studies of real tables need `--data FOLDER`, with ctg.csv and support2.csv.
+"""
 
 import argparse
+import time
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.ensemble import RandomForestRegressor
 
-from common import best_time, print_header, print_row, rate, replicate
+import tables
+from common import print_header, print_row, rate, replicate
 from unbraid import EOTExplainer, FlowExplainer, OTExplainer
 from unbraid.datasets import curved_pairs, paper_design
 
@@ -62,17 +69,14 @@ def first_column(X):
 
 
 def shapes(runs=3):
-    """The worst latent distance correlation, as a mean over runs, and the time of one run."""
+    """The worst latent distance correlation, as a mean over runs."""
     print_header("Dependence", *MAPS)
     for name, simulate in SHAPES.items():
         cells = []
         for kind in MAPS.values():
-            tables = [simulate(np.random.default_rng(seed)) for seed in range(runs)]
-            timed = [
-                best_time(lambda X=X, kind=kind: kind(first_column, X[:1000])(X[1000:]), 1) for X in tables
-            ]
-            worst = np.mean([result.diagnostics.max_dcor for _, result in timed])
-            cells.append(f"{worst:.3f} ({np.median([seconds for seconds, _ in timed]):.2f} s)")
+            samples = [simulate(np.random.default_rng(seed)) for seed in range(runs)]
+            worst = [kind(first_column, X[:1000])(X[1000:]).diagnostics.max_dcor for X in samples]
+            cells.append(f"{np.mean(worst):.3f}")
         print_row(name, *cells)
 
 
@@ -111,9 +115,91 @@ def curved(runs=100):
         )
 
 
+def real_table(name, folder):
+    X, y = tables.read(name, folder)
+    return X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category")), y
+
+
+def booster(y):
+    kind = LGBMClassifier if y.nunique() == 2 else LGBMRegressor
+    return kind(n_estimators=100, num_leaves=8, verbose=-1)
+
+
+def real(folder):
+    """Each map's label and worst pair under a cross-fitted booster, and the tests of two U-shaped vital signs."""
+    print_header("Table", *MAPS)
+    results = {}
+    for name in ("breast_cancer", "diabetes", "ctg", "support"):
+        X, y = real_table(name, folder)
+        results[name] = [kind(booster(y))(X, y) for kind in MAPS.values()]
+        found = [result.diagnostics for result in results[name]]
+        print_row(
+            name, *(f"{each.independence}: {each.max_dcor:.2f}, {each.excess_dcor:.2f}" for each in found)
+        )
+    print_header("SUPPORT", *MAPS)
+    for feature in ("resp", "hrt"):
+        tests = [result.conf_int().loc[feature] for result in results["support"]]
+        print_row(feature, *(f"{1000 * test.score:.2f} (p = {test.pvalue:.2g})" for test in tests))
+    print_row("total", *(f"{1000 * result.phi_X.sum():.0f}" for result in results["support"]))
+
+
+def totals(folder):
+    """The total importance on CTG, as a multiple of the variance of a known model."""
+    X, _ = real_table("ctg", folder)
+    models = {
+        "ASTV": lambda rows: rows["ASTV"],
+        "a sum of four columns": lambda rows: (
+            (rows / X.std())[["ASTV", "ALTV", "Mean", "AC"]] @ [1, 1, -1, -1]
+        ),
+        "DP, which is 92% zeros": lambda rows: rows["DP"],
+        "whether AC is above 0": lambda rows: 1.0 * (rows["AC"] > 0),
+    }
+    options = {FlowExplainer: {"map": FlowExplainer(None).fit_map(X)}}
+    print_header("Model", *MAPS)
+    for name, model in models.items():
+        results = [kind(model, **options.get(kind, {}))(X) for kind in MAPS.values()]
+        print_row(name, *(f"{result.phi_X.sum() / model(X).var():.2f}" for result in results))
+
+
+def planted_run(seed, kind, X):
+    """Eight of CTG's columns, the same from other rows, and four more, each from rows of its own."""
+    rng = np.random.default_rng(seed)
+    widths = [slice(8), slice(8), *(slice(column, column + 1) for column in (2, 6, 14, 20))]
+    X = np.hstack([X[rng.permutation(len(X))[:500], columns] for columns in widths])
+    result = kind(lambda rows: 1.0 * (rows[:, 1] > 0), random_state=seed, n_jobs=1)(X)
+    rejected = result.conf_int().reject_null.to_numpy()
+    return result.phi_X[8:].any(), rejected[8:].mean(), rejected[1]
+
+
+def planted(folder, runs=100):
+    """Whether independent columns stay outside the block that a threshold model uses."""
+    X = real_table("ctg", folder)[0].to_numpy()
+    print_header("Map", "A null column joined the block", "Type-I error", "Driver found")
+    for name, kind in MAPS.items():
+        print_row(name, *map(rate, replicate(planted_run, runs, kind, X).T))
+
+
+def support_time(folder):
+    """One whole call of the flow with a fitted booster, once torch is loaded."""
+    X, y = real_table("support", folder)
+    explainer = FlowExplainer(booster(y).fit(X, y), cv="prefit")
+    FlowExplainer(None).fit_map(curved_pairs(200, 2, random_state=0).X)
+    wall, processor = time.perf_counter(), time.process_time()
+    explainer(X, y).conf_int()
+    print(
+        f"\n{time.perf_counter() - wall:.1f} s, and {time.process_time() - processor:.1f} s of processor time"
+    )
+
+
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (shapes, curved)}
+    studies = {study.__name__: study for study in (shapes, curved, real, totals, planted, support_time)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", help=", ".join(studies))
-    for name in parser.parse_args().studies or studies:
-        studies[name]()
+    parser.add_argument("--data", type=Path, help="the folder that holds the public tables")
+    parser.add_argument("--runs", type=int, default=100, help="for curved and planted")
+    given = parser.parse_args()
+    for name in given.studies or (studies if given.data else ["shapes", "curved"]):
+        arguments = {"runs": given.runs} if name in ("curved", "planted") else {}
+        if name not in ("shapes", "curved"):
+            arguments["folder"] = given.data or parser.error(f"{name} needs --data")
+        studies[name](**arguments)

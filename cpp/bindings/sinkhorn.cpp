@@ -7,6 +7,7 @@
 
 #include "bindings/convert.hpp"
 #include "transport/gibbs_draw.hpp"
+#include "transport/pair_moves.hpp"
 
 namespace unbraid::bindings {
 namespace {
@@ -52,7 +53,20 @@ Integers draw(const Doubles& queries, const Doubles& points, const Doubles& log_
   return drawn;
 }
 
+Doubles moved(const Doubles& points, const Integers& pairs, const Doubles& tables, Index side, double limit,
+              int threads) {
+  const auto points_in = matrix(points), tables_in = matrix(tables);
+  const auto pairs_in = indices(pairs);
+  Doubles result({points_in.rows(), points_in.cols()});
+  auto out = matrix_out(result);
+  out = points_in;
+  run(threads, [&](const Workers& workers) { move_pairs(pairs_in, tables_in, side, limit, out, workers); });
+  return result;
+}
+
 const Section section([](py::module_& module) {
+  module.def("move_pairs", &moved, "points"_a, "pairs"_a, "tables"_a, "side"_a, "limit"_a, "threads"_a,
+             "The points (coordinates x points) after a chain of tabulated moves of two coordinates each.");
   module.def("sinkhorn", &solve, "x"_a, "y"_a, "a"_a, "b"_a, "epsilon"_a, "tol"_a, "max_iter"_a,
              "cache_bytes"_a, "threads"_a, "Returns f, g, the marginal error and its history.");
   module.def("transport_plan", &plan, "x"_a, "y"_a, "a"_a, "b"_a, "g"_a, "epsilon"_a, "threads"_a,

@@ -93,6 +93,9 @@ def sinkhorn(
 def transport_plan(
     x: Floats, y: Floats | None, a: Floats, b: Floats, g: Floats, epsilon: float, threads: int
 ) -> Floats: ...
+def move_pairs(
+    points: Floats, pairs: Indices, tables: Floats, side: int, limit: float, threads: int
+) -> Floats: ...
 def gibbs_draw(
     queries: Floats, points: Floats, log_weights: Floats, epsilon: float, uniforms: Floats, threads: int
 ) -> Indices: ...

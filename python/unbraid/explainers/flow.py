@@ -17,7 +17,7 @@ from unbraid.maps.backbone import DENSE_IF_NARROW, Backbone
 from unbraid.maps.base import FittedMap
 from unbraid.maps.data import MapData
 from unbraid.maps.flow.fitted import FlowMap
-from unbraid.maps.learned import MIN_UNITS, curved_blocks, fits_a_flow
+from unbraid.maps.learned import MIN_UNITS, curved_blocks
 from unbraid.scoring.dataset import Dataset
 
 
@@ -98,7 +98,7 @@ class FlowExplainer(OTExplainer):
     def _train(self, backbone: Backbone) -> FlowMap:
         data = backbone.data
         if isinstance(self.blocks, str) and self.blocks == "auto":
-            blocks = curved_blocks(backbone, lambda block: fits_a_flow(block, data), "flow")
+            blocks = curved_blocks(backbone, "flow")
         else:
             blocks = self._stated_blocks(data)
         return FlowMap.train(backbone, blocks, str(self.device), self.marginals, self.missing)

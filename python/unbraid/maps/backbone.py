@@ -79,15 +79,17 @@ class Backbone:
             [*own, *others], self.notes, cuts=None if terms is None else Cuts(terms, layout, block_of)
         )
 
+    def linked(self, terms: Terms, widths: Indices) -> Indices:
+        """Each variable's block under Gaussian OT."""
+        labels = connected(find_links(terms), widths, self.widest_block)
+        return grown(labels, terms) if self.widest_block is None else labels
+
     def _blocks(self, terms: Terms, layout: Layout, free: Flags) -> list[Indices]:
         terms = terms if free.all() else terms.only(np.flatnonzero(free))
-        labels = connected(find_links(terms), layout.widths[free], self.widest_block)
+        blocks = members(self.linked(terms, layout.widths[free]), layout.columns[free])
         if self.widest_block is None:
-            return members(grown(labels, terms), layout.columns[free])
-        blocks, factors = (
-            members(labels, layout.columns[free]),
-            sum(each.part.reach.latents for each in self.shared),
-        )
+            return blocks
+        factors = sum(each.part.reach.latents for each in self.shared)
         self.notes.append(
             f"the Gaussian map has {len(blocks):,} blocks of up to {max(map(len, blocks))} columns, and "
             f"{factors} shared factor{'s' * (factors != 1)}; other correlation is taken to be zero."

@@ -97,12 +97,21 @@ class CouplingPart(LearnedPart):
         kinds = layout.rules.kinds[layout.columns[layout.latent_of]]
         scale = np.where(kinds == Kind.NOMINAL, scale, 1)
         self.stretch = scale / np.maximum(np.sqrt(layout.by_latent(scale**2)), 1e-300)[layout.latent_of]
+        # Being missing counts by the share of the rows that are, or one gap would be the block's farthest point.
+        values = layout.latent_starts[:-1][layout.widths == 2]
+        observed = self.data.observed(layout.columns[layout.widths == 2]).clip(max=1)
+        self.stretch[values], self.stretch[values + 1] = np.sqrt(observed), np.sqrt(1 - observed)
+        ordered = kinds == Kind.ORDINAL
+        ordered[layout.indicators] = False
         self.ranks = {}
-        for coordinate in np.flatnonzero((kinds == Kind.ORDINAL) & (self.standardise.scale > 0)):
+        for coordinate in np.flatnonzero(ordered & (self.standardise.scale > 0)):
             values, which = np.unique(self.standard[:, coordinate], return_inverse=True)
             mass = sums_by(which, weights)
             ranks = (np.cumsum(mass) - mass / 2)[:, None]
-            self.ranks[coordinate] = values, scaled(ranks, *moments(ranks, mass))[:, 0]
+            self.ranks[coordinate] = (
+                values,
+                self.stretch[coordinate] * scaled(ranks, *moments(ranks, mass))[:, 0],
+            )
 
     def _in_cost_space(self, standard: Floats) -> Floats:
         points = standard * self.stretch

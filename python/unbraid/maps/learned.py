@@ -1,26 +1,27 @@
 """What flows and couplings share: which blocks need them, and cross-fitting, since both can overfit."""
 
-from collections.abc import Callable, Sequence
+from abc import abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import sparse
 
-from unbraid._utils.arrays import Floats, Indices, generator, ranges, starts_of
+from unbraid._utils.arrays import Flags, Floats, Indices, generator, ranges, starts_of
 from unbraid.maps.backbone import Backbone
 from unbraid.maps.base import Assignment, FittedMap, Transport
 from unbraid.maps.blocks import connected, members
-from unbraid.maps.data import MapData
+from unbraid.maps.data import MapData, Rows
 from unbraid.maps.error import MapError, NoInfluence, Sensitivity
 from unbraid.maps.gaussian import GaussianPart
 from unbraid.maps.layout import Layout
-from unbraid.maps.links import Terms, find_links
-from unbraid.maps.perturbation import Form
+from unbraid.maps.links import Links, Terms, find_links
+from unbraid.maps.perturbation import Form, Perturbation
 
 MEMBERS = 3  # each is fitted without one fold of the rows, and is used for that fold
 MIN_UNITS = 30
-_MAX_COORDINATES = 400
-_WIDEST_FLOW = 128
-_BEYOND_CHANCE = 1.4  # times the critical value
+_MAX_COORDINATES, _WIDEST_BLOCK = 400, 128
+_ROWS_PER_COORDINATE = 5
+_CURVED_STRICTNESS = 5  # curved links come on top of the Gaussian ones, so they get a fifth of their level
 
 
 class LearnedPart(Transport):
@@ -32,12 +33,53 @@ class LearnedPart(Transport):
         return MapError.of_blocks(NoInfluence.JACKKNIFE, importance, self.layout, self.data)
 
 
-def fits_a_flow(block: Indices, data: MapData) -> bool:
-    return bool(data.rules.widths[block].sum() <= min(_WIDEST_FLOW, len(data.rows) // 5))
+class WhitenedPart(LearnedPart):
+    """Gaussian OT within each block, followed by a learned map that removes the dependence it leaves."""
+
+    def __init__(self, whitening: GaussianPart) -> None:
+        self.whitening, self.layout, self.data = whitening, whitening.layout, whitening.data
+        self.pairs = JacobianEntries(self.layout)
+
+    @abstractmethod
+    def carry(self, values: Floats, decoding: bool, threads: int) -> Floats:
+        """From whitened coordinates to latents, or back."""
+
+    def encode(self, rows: Rows, threads: int) -> Floats:
+        return self.carry(self.whitening.encode(rows, threads), False, threads)
+
+    def decode(self, rows: Rows, latents: Floats, threads: int) -> Floats:
+        return self.whitening.decode(rows, self.carry(latents, True, threads), threads)
+
+    def moves(self, rows: Rows, shifts: Floats) -> Perturbation:
+        """From standardised shifts (rows x pairs x draws), which it rescales in place."""
+        standardise, draws = self.whitening.standardise, shifts.shape[2]
+        shifts *= standardise.scale[self.pairs.coordinate, None]
+        origins = standardise.origins(rows)
+        return Perturbation(Form.SHIFTS, rows.cells, origins, self.data.scale, self.reach, draws, shifts)
 
 
-def curved_blocks(backbone: Backbone, fits: Callable[[Indices], bool], kind: str) -> list[Indices]:
-    """The dependence blocks that whitening leaves dependent, as far as `fits` allows.
+def two_valued(layout: Layout) -> Flags:
+    """The coordinates of flags, of a factor's levels and of being missing."""
+    marked = layout.rules.level_counts[layout.columns[layout.latent_of]] == 2
+    marked[layout.indicators] = True
+    return marked
+
+
+def over_draws(shifts: Floats) -> Floats:
+    """The variance of a decoded curve, which stands in for its squared derivative.
+
+    numpy's own is several times slower along so short an axis.
+    """
+    mean = np.full(shifts.shape[-1], 1 / shifts.shape[-1])
+    return np.maximum(np.einsum("ijb,ijb->ij", shifts, shifts) * mean[0] - np.square(shifts @ mean), 0)
+
+
+def can_be_learned(block: Indices, data: MapData) -> bool:
+    return bool(data.rules.widths[block].sum() <= min(_WIDEST_BLOCK, len(data.rows) // _ROWS_PER_COORDINATE))
+
+
+def curved_blocks(backbone: Backbone, kind: str) -> list[Indices]:
+    """The dependence blocks that whitening leaves dependent, as far as their size allows.
 
     A non-linear map over independent columns would invent dependence between them, so it never gets any.
     """
@@ -47,24 +89,14 @@ def curved_blocks(backbone: Backbone, fits: Callable[[Indices], bool], kind: str
             f"a {kind} needs at least {MIN_UNITS} rows or clusters, so the map is Gaussian OT."
         )
         return []
-    layout = backbone.alone(data.movable)
-    links = find_links(
-        Terms.of(backbone.standardised(layout), layout, data, degree=4 if layout.width <= 1000 else 2)
-    )
-    blocks = members(connected(links, layout.widths, backbone.widest_block), layout.columns)
-    # One chance link may be all that joins two blocks.
-    if unfit := [block for block in blocks if not fits(block)]:
-        in_unfit = np.isin(layout.columns[links.first], np.concatenate(unfit))
-        links = links.above(np.where(in_unfit, _BEYOND_CHANCE, 0))
-        blocks = members(connected(links, layout.widths, backbone.widest_block), layout.columns)
-    blocks = [block for block in blocks if len(block) > 1]
+    blocks = [block for block in _dependence_blocks(backbone) if len(block) > 1]
     strengths = _left_by_whitening(blocks, backbone) if blocks else np.zeros(0)
 
     chosen, refused, room = [], [], _MAX_COORDINATES
     for position in np.argsort(-strengths, kind="stable")[: np.count_nonzero(strengths)]:
         block = blocks[position]
         width = data.rules.widths[block].sum()
-        if fits(block) and width <= room:
+        if can_be_learned(block, data) and width <= room:
             chosen.append(block)
             room -= width
         else:
@@ -78,6 +110,24 @@ def curved_blocks(backbone: Backbone, fits: Callable[[Indices], bool], kind: str
     elif not chosen:
         backbone.notes.append("no dependence was found beyond correlation, so the map is Gaussian OT.")
     return sorted(chosen, key=lambda block: block[0])
+
+
+def _dependence_blocks(backbone: Backbone) -> list[Indices]:
+    """Gaussian OT's blocks, joined where curves or funnels link them. None is split, so no correlation is lost."""
+    data, layout = backbone.data, backbone.alone(backbone.data.movable)
+    standard, variables = backbone.standardised(layout), np.arange(len(layout.columns))
+    labels = backbone.linked(Terms.of(standard, layout, data, degree=1), layout.widths)
+    _, firsts, block_of = np.unique(labels, return_index=True, return_inverse=True)
+    curved = find_links(
+        Terms.of(standard, layout, data, degree=4 if layout.width <= 1000 else 2),
+        family=_CURVED_STRICTNESS * len(variables) * (len(variables) - 1) // 2,
+    )
+    links = Links(
+        np.concatenate([firsts[block_of], curved.first]),
+        np.concatenate([variables, curved.second]),
+        np.concatenate([np.full(len(variables), np.inf), curved.strength]),
+    )
+    return members(connected(links, layout.widths, backbone.widest_block), layout.columns)
 
 
 def _left_by_whitening(blocks: list[Indices], backbone: Backbone) -> Floats:
@@ -97,15 +147,16 @@ def random_folds(data: MapData) -> Indices:
 
 
 def with_members(backbone: Backbone, parts: Sequence[LearnedPart], folds: Indices) -> FittedMap:
-    """The whole map: the `MEMBERS` parts for their columns, and the backbone for the rest."""
+    """The whole map: each run of `MEMBERS` parts for its columns, and the backbone for the rest."""
     data = backbone.data
     left_out_by = np.arange(data.explained_rows) % MEMBERS
     explained = data.rows.row_ids < data.explained_rows
     left_out_by[data.rows.row_ids[explained]] = folds[explained]
-    learned = [
-        Assignment(part, left_out_by == member, replicate=(member + 1) % MEMBERS)
-        for member, part in enumerate(parts)
-    ]
+    learned = []
+    for position, part in enumerate(parts):
+        member = position % MEMBERS
+        replicate = position - member + (member + 1) % MEMBERS
+        learned.append(Assignment(part, left_out_by == member, replicate))
     return backbone.joined(learned)
 
 

@@ -1,19 +1,16 @@
 """Which other explainers could remove the dependence that a map leaves."""
 
-from unbraid._utils.arrays import Indices
-from unbraid.maps.coupling import fits_a_coupling
-from unbraid.maps.data import MapData
-from unbraid.maps.learned import MIN_UNITS, fits_a_flow
+import itertools
 
-_STRONGEST_FIRST = {"FlowExplainer": fits_a_flow, "EOTExplainer": fits_a_coupling}
+from unbraid._utils.arrays import Indices
+from unbraid.maps.data import MapData
+from unbraid.maps.learned import MIN_UNITS, can_be_learned
+
+_STRONGEST_FIRST = ("FlowExplainer", "EOTExplainer")
 
 
 def remedies(block: Indices, data: MapData, explainer: str) -> tuple[str, ...]:
     """Those stronger than `explainer` that would learn a map for this block."""
-    found = []
-    for name, fits in _STRONGEST_FIRST.items():
-        if name == explainer or data.units.max() + 1 < MIN_UNITS:
-            break
-        if fits(block, data):
-            found.append(name)
-    return tuple(found)
+    if data.units.max() + 1 < MIN_UNITS or not can_be_learned(block, data):
+        return ()
+    return tuple(itertools.takewhile(lambda name: name != explainer, _STRONGEST_FIRST))

@@ -61,7 +61,9 @@ def plan_batches(job: Job, tests: list[Indices], outputs: int) -> Iterator[Batch
             )
             per_row = sampler.draws * max(moves, part.reach.latents * outputs) + len(job.table.names)
             row_ids = test if held_out is None else test[held_out[test]]
-            for run in runs(len(row_ids), int(np.clip(_BATCH_SIZE // per_row, 4, 4096))):
+            # A learned map has more to set up for each batch.
+            size = _BATCH_SIZE * (1 if held_out is None else 4)
+            for run in runs(len(row_ids), int(np.clip(size // per_row, 4, 4096))):
                 yield Batch(fold, position, row_ids[run], np.flatnonzero(redrawn[row_ids[run]]))
 
 

@@ -27,9 +27,18 @@ def initial_parameters(networks: int, width: int, hidden: int, rng: torch.Genera
 class Field:
     """Points are networks x coordinates x points: with so few coordinates, only the last axis vectorises."""
 
-    def __init__(self, parameters: dict[str, Tensor]) -> None:
-        self.time = parameters["time"]
+    def __init__(self, parameters: dict[str, Tensor], offset: Tensor | None = None) -> None:
+        """`offset` is added to the first layer, for each point."""
+        self.parameters, self.offset = parameters, offset
         self.layers = [(parameters[f"weight{layer}"], parameters[f"bias{layer}"]) for layer in range(LAYERS)]
+        self.first = torch.cat([*self.layers[0], parameters["time"]], dim=2)
+
+    def of_moving(self, moving: Tensor, points: Tensor) -> "Field":
+        """The field of the `moving` coordinates alone, with the others fixed where `points` has them."""
+        first, last = self.layers[0][0], LAYERS - 1
+        parameters = {name: self.parameters[name][:, moving] for name in (f"weight{last}", f"bias{last}")}
+        parameters["weight0"] = first[..., moving]
+        return Field(self.parameters | parameters, torch.bmm(first[..., ~moving], points[:, ~moving]))
 
     def __call__(
         self, time: float | Tensor, points: Tensor, tangents: Tensor | None = None
@@ -38,13 +47,14 @@ class Field:
 
         `time` is one number, or one for each point.
         """
-        weight, bias = self.layers[0]
         inputs = torch.cat(
             [points, torch.ones_like(points[:, :1]), torch.zeros_like(points[:, :1]) + (time - 0.5)], dim=1
         )
-        values = torch.bmm(torch.cat([weight, bias, self.time], dim=2), inputs)
+        values = torch.bmm(self.first, inputs)
+        if self.offset is not None:
+            values += self.offset
         if tangents is not None:
-            tangents = torch.bmm(weight, tangents)
+            tangents = torch.bmm(self.layers[0][0], tangents)
         for weight, bias in self.layers[1:]:
             if tangents is not None:
                 tangents = torch.bmm(weight, torch.ops.aten.silu_backward(tangents, values))

@@ -9,13 +9,16 @@ import pandas as pd
 from unbraid._utils.arrays import Indices, row_hashes, seed_for
 from unbraid._utils.atomic import PathLike
 from unbraid._utils.messages import Message
+from unbraid.data.rules import Kind
 from unbraid.maps.backbone import Backbone
 from unbraid.maps.base import FittedMap
 from unbraid.maps.data import MapData
 from unbraid.maps.flow import storage
 from unbraid.maps.flow.bundles import bundles_of
 from unbraid.maps.gaussian import GaussianPart, Moments
-from unbraid.maps.learned import MEMBERS, MIN_UNITS, random_folds, with_members
+from unbraid.maps.learned import MEMBERS, MIN_UNITS, random_folds, two_valued, with_members
+
+_WIDEST_WITH_SLOPES = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,6 +47,7 @@ class FlowMap:
     marginals: str
     missing: str
     dense_if_narrow: bool = False  # whether, under structure="auto", the other columns share a dense map
+    always_slopes: bool = False  # whether attribution takes derivatives in wide blocks too
 
     def __repr__(self) -> str:
         return f"<unbraid.FlowMap: {len(self.blocks)} blocks among {len(self.feature_names)} features>"
@@ -59,10 +63,12 @@ class FlowMap:
             from unbraid.maps.flow.training import train
 
             whitened = [whitening.encode(data.rows, data.threads) for whitening in whitenings]
-            for number, bundle in enumerate(bundles_of(whitenings[0].layout)):
+            layout = whitenings[0].layout
+            for number, bundle in enumerate(bundles_of(layout)):
                 rows, seed = [bundle.gather(each) for each in whitened], seed_for(data.seed, "flow", number)
+                held = two_valued(layout)[bundle.coordinates] & bundle.live
                 networks.append(
-                    train(rows, data.rows.weights, folds, bundle.live, seed, device, data.threads)
+                    train(rows, data.rows.weights, folds, bundle.live, held, seed, device, data.threads)
                 )
         listed = tuple(tuple(block.tolist()) for block in blocks)
         fingerprints = row_hashes(data.rows.cells) if blocks else np.zeros(0, np.uint64)
@@ -102,6 +108,7 @@ class FlowMap:
                 whitening,
                 [{name: value[member] for name, value in each.items()} for each in self.networks],
                 share,
+                _WIDEST_WITH_SLOPES if share and not self.always_slopes else np.inf,
                 device,
             )
             for member, whitening in enumerate(
@@ -116,6 +123,11 @@ class FlowMap:
         for column, width in zip(
             [column for block in self.blocks for column in block], self.widths, strict=True
         ):
+            if self.missing == "scored" and _gaps_differ(data, column, width):
+                raise ValueError(
+                    f"column {data.names[column]!r} has missing cells either here or where the map was fitted, but "
+                    "not both; fit the map again, on such rows or with missing='kept'"
+                )
             if column not in data.movable or data.rules.widths[column] != width:
                 raise ValueError(
                     f"column {data.names[column]!r} is now constant, held fixed or has other levels than the map's"
@@ -144,10 +156,16 @@ def _whitenings(
     ]
     for part in parts:
         size = np.sqrt(part.data.rows.weights @ np.square(part.standard))
+        size[part.layout.indicators] = 1  # they have no units
         if (odd := (size > 5) | ((size > 0) & (size < 0.1))).any():
             name = backbone.data.names[part.layout.columns[part.layout.latent_of[odd.argmax()]]]
             raise ValueError(f"column {name!r} is far from what the map was fitted on; is it in other units?")
     return parts
+
+
+def _gaps_differ(data: MapData, column: int, width: int) -> bool:
+    """Whether being missing is a coordinate only here, or only in the map. A factor's width cannot show that."""
+    return bool(data.rules.kinds[column] != Kind.NOMINAL and data.rules.widths[column] + width == 3)
 
 
 def _widths(data: MapData, blocks: tuple[tuple[int, ...], ...]) -> tuple[int, ...]:

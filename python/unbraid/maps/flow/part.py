@@ -11,8 +11,8 @@ from unbraid.maps.flow.field import Field
 from unbraid.maps.flow.solver import integrate, steps_needed
 from unbraid.maps.flow.threads import on_torch_threads
 from unbraid.maps.gaussian import GaussianPart
-from unbraid.maps.learned import JacobianEntries, LearnedPart
-from unbraid.maps.perturbation import Form, Perturbation
+from unbraid.maps.learned import WhitenedPart, over_draws
+from unbraid.maps.perturbation import Perturbation
 
 
 class _Flows:
@@ -23,6 +23,7 @@ class _Flows:
     ) -> None:
         self.bundle, self.device = bundle, device
         self.field = Field({name: self.tensor(value) for name, value in parameters.items()})
+        self.moving = (torch.cat(self.field.layers[-1], dim=2) != 0).any(dim=2).any(dim=0)
         self.roots = np.zeros((*bundle.live.shape, bundle.live.shape[1]), np.float32)
         for root, block, live in zip(self.roots, bundle.blocks, bundle.live, strict=True):
             root[np.ix_(live, live)] = whitening.layout.block(whitening.root, block)
@@ -36,6 +37,13 @@ class _Flows:
     def tensor(self, values: np.ndarray) -> Tensor:
         return torch.tensor(values, dtype=torch.float32, device=self.device)
 
+    def coloured(self, whitened: np.ndarray) -> np.ndarray:
+        """Undoes the whitening: from blocks x ... x coordinates to blocks x coordinates x ..."""
+        blocks, *middle, width = whitened.shape
+        return (self.roots @ whitened.reshape(blocks, -1, width).swapaxes(1, 2)).reshape(
+            blocks, width, *middle
+        )
+
     def solve(
         self, points: np.ndarray, tangents: np.ndarray | None, decoding: bool, threads: int
     ) -> list[np.ndarray]:
@@ -44,29 +52,36 @@ class _Flows:
 
         def solve_chunk(run: slice) -> None:
             start = [each[:, run].mT.contiguous() for each in given]
-            end = integrate(
-                self.field, start[0], start[1] if len(start) > 1 else None, 1 - decoding, decoding, self.steps
-            )
+            times = 1 - decoding, decoding, self.steps
+            if tangents is None and not self.moving.all():
+                field = self.field.of_moving(self.moving, start[0])
+                start[0][:, self.moving] = integrate(field, start[0][:, self.moving], None, *times)[0]
+                end = start[0], None
+            else:
+                end = integrate(self.field, start[0], None if tangents is None else start[1], *times)
             for each, solved in zip(given, end, strict=False):
                 each[:, run] = torch.transpose(solved, 1, 2)
 
-        on_torch_threads(solve_chunk, list(runs(given[0].shape[1], self.chunk)), threads)
+        if self.moving.any():
+            on_torch_threads(solve_chunk, list(runs(given[0].shape[1], self.chunk)), threads)
         return [each.cpu().numpy().reshape(points.shape) for each in given]
 
 
-class FlowPart(LearnedPart):
+class FlowPart(WhitenedPart):
     def __init__(
-        self, whitening: GaussianPart, networks: list[dict[str, np.ndarray]], share: bool, device: str
+        self,
+        whitening: GaussianPart,
+        networks: list[dict[str, np.ndarray]],
+        share: bool,
+        widest_with_slopes: float,
+        device: str,
     ) -> None:
-        self.whitening = whitening
-        self.layout = whitening.layout
-        self.data = whitening.data
-        self.share = share
-        self.pairs = JacobianEntries(self.layout)
+        super().__init__(whitening)
+        self.share, self.widest_with_slopes = share, widest_with_slopes
         bundles = zip(bundles_of(self.layout), networks, strict=True)
         self.flows = [_Flows(bundle, parameters, whitening, device) for bundle, parameters in bundles]
 
-    def _carry(self, values: Floats, decoding: bool, threads: int) -> Floats:
+    def carry(self, values: Floats, decoding: bool, threads: int) -> Floats:
         carried = np.empty_like(values)
         for flows in self.flows:
             flows.bundle.scatter(
@@ -74,59 +89,51 @@ class FlowPart(LearnedPart):
             )
         return carried
 
-    def encode(self, rows: Rows, threads: int) -> Floats:
-        return self._carry(self.whitening.encode(rows, threads), False, threads)
-
-    def decode(self, rows: Rows, latents: Floats, threads: int) -> Floats:
-        return self.whitening.decode(rows, self._carry(latents, True, threads), threads)
-
     def perturb(
         self, rows: Rows, latents: Floats, steps: Floats, threads: int
     ) -> tuple[Perturbation, Floats]:
         layout, pairs, draws = self.layout, self.pairs, steps.shape[2]
         shifts = np.empty((len(rows), len(pairs.latent), draws))
         squares = np.empty((len(rows), len(pairs.latent)))
+        # A discrete coordinate has no derivative, and in a wide block derivatives would double the work.
+        by_variance = layout.rules.discrete[layout.columns[layout.latent_of[pairs.coordinate]]]
+        by_variance |= np.isin(pairs.coordinate, layout.indicators)
         block_of_pair = layout.block_of[pairs.latent]
         for flows in self.flows:
             change, slopes = self._counterfactuals(flows, latents, steps, threads)
             here = np.flatnonzero(np.isin(block_of_pair, flows.bundle.blocks))
             first = layout.block_starts[block_of_pair[here]]
             block = np.searchsorted(flows.bundle.blocks, block_of_pair[here])
-            places = (
-                block,
-                slice(None),
-                pairs.latent[here] - layout.latent_of[first],
-                slice(None),
-                pairs.coordinate[here] - first,
-            )
+            latent, coordinate = pairs.latent[here] - layout.latent_of[first], pairs.coordinate[here] - first
+            places = block, coordinate, slice(None), latent
             shifts[:, here] = change[places].transpose(1, 0, 2)
-            squares[:, here] = np.square(slopes[places]).mean(axis=2).T
+            if slopes is None:
+                by_variance[here] = True
+            else:
+                squares[:, here] = np.square(slopes[places]).mean(axis=2).T
 
-        # A discrete column has no derivative, so the variance of its decoded curve stands in.
-        discrete = layout.rules.discrete[layout.columns[layout.latent_of[pairs.coordinate]]]
-        discrete |= np.isin(pairs.coordinate, layout.indicators)
-        squares[:, discrete] = shifts[:, discrete].var(axis=2) / layout.widths[pairs.latent[discrete]]
-        shifts *= self.whitening.standardise.scale[pairs.coordinate, None]
-        origins = self.whitening.standardise.origins(rows)
-        moves = Perturbation(Form.SHIFTS, rows.cells, origins, self.data.scale, self.reach, draws, shifts)
-        return moves, pairs.weights(squares, self.share)
+        # Derivatives are for a step of unit length. A value and its being missing vary by 1 to 2, as gaps are drawn.
+        step_variances = np.where(
+            layout.nominal | (layout.widths == 1), layout.widths, layout.by_latent(over_draws(steps))
+        )
+        variances = over_draws(shifts) / np.maximum(step_variances, 1e-12)[:, pairs.latent]
+        weights = pairs.weights(np.where(by_variance, variances, squares), self.share)
+        return self.moves(rows, shifts), weights
 
     def _counterfactuals(
         self, flows: _Flows, latents: Floats, steps: Floats, threads: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Standardised changes and their derivatives in the latent: blocks x rows x latents x draws x coordinates."""
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Standardised changes, and any derivatives in the latent: blocks x coordinates x rows x latents x draws."""
         bundle = flows.bundle
-        own, moves = bundle.gather(latents), bundle.moves[:, None, :, None]
+        own, moves = bundle.gather(latents).astype(np.float32), bundle.moves[:, None, :, None]
         moved = moves * bundle.gather(steps).astype(np.float32)[:, :, None]
-        # A factor's latent has several coordinates, so its derivative is taken along the step.
-        tangents = moved + 1e-6 * moves.astype(np.float32)
-        tangents /= np.maximum(np.linalg.norm(tangents, axis=-1, keepdims=True), 1e-20)
-        decoded, slopes = flows.solve(
-            own.astype(np.float32)[:, :, None, None] + moved, tangents, True, threads
-        )
+        tangents = None
+        if bundle.live.shape[1] <= self.widest_with_slopes:
+            # A factor's latent has several coordinates, so its derivative is taken along the step.
+            tangents = moved + 1e-6 * moves.astype(np.float32)
+            tangents /= np.maximum(np.linalg.norm(tangents, axis=-1, keepdims=True), 1e-20)
+        moved += own[:, :, None, None]
+        decoded, *slopes = flows.solve(moved, tangents, True, threads)
         # Subtracting the row's own decoding cancels the solver's error where the step is small.
         decoded -= flows.solve(own, None, True, threads)[0][:, :, None, None]
-        flat = len(decoded), -1, decoded.shape[-1]
-        return (decoded.reshape(flat) @ flows.roots).reshape(decoded.shape), (
-            slopes.reshape(flat) @ flows.roots
-        ).reshape(slopes.shape)
+        return flows.coloured(decoded), flows.coloured(slopes[0]) if slopes else None

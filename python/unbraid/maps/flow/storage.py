@@ -26,6 +26,7 @@ class _Meta(msgspec.Struct):
     marginals: Literal["ranks", "linear"] = "linear"
     missing: Literal["scored", "kept"] = "kept"
     dense_if_narrow: bool = True
+    always_slopes: bool = True
 
 
 def save(fields: dict[str, Any], path: PathLike) -> None:
