@@ -32,7 +32,7 @@ GROUPS = {"pair": [0, 1], "overlap": [1, 2, 3], "rest": [4, 5, 6, 7]}
 
 
 # The options that give the estimand of 0.2.0.
-LINEAR = {"marginals": "linear", "missing": "kept"}
+LINEAR = {"marginals": "linear", "missing": "kept", "n_repeats": 1}
 OTExplainer, EOTExplainer, FlowExplainer = (
     partial(getattr(unbraid, f"{name}Explainer"), structure="dense", **LINEAR)
     for name in ("OT", "EOT", "Flow")
@@ -88,6 +88,8 @@ RUNS = {
     "permutation": lambda: Permutation(forest())(X, Y, sample_weight=WEIGHTS),
     "loco": lambda: LOCOExplainer(LinearRegression())(X, Y),
     "loco groups": lambda: LOCOExplainer(forest(), groups=GROUPS, cv=3)(X, Y, clusters=CLUSTERS),
+    "defaults, repeated": lambda: unbraid.OTExplainer(Ridge())(np.exp(X / 2), Y),
+    "defaults, mixed table": lambda: known(unbraid.OTExplainer, table_model)(TABLE, TABLE_Y),
     "sinkhorn": lambda: known(EOTExplainer, CURVED.model)(CURVED.X, CURVED.y),
     "flow": lambda: known(FlowExplainer, CURVED.model)(CURVED.X, CURVED.y),
     "saved flow": lambda: unbraid.FlowExplainer(

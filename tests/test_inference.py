@@ -9,7 +9,8 @@ from statsmodels.stats.multitest import multipletests, multitest_methods_names
 
 from helpers import explain
 from unbraid.datasets import linear_blocks
-from unbraid.inference.intervals import Quantities, Reference, interval_table
+from unbraid.inference.estimates import Quantities
+from unbraid.inference.intervals import Reference, interval_table
 
 STUDY = linear_blocks(300, 10, random_state=0)
 RESULT = explain(lambda X: STUDY.model(X) + 0.2 * X[:, 9], STUDY.X, STUDY.y)

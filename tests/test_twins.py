@@ -14,6 +14,7 @@ from unbraid import _core
 from unbraid._core import core
 from unbraid._utils.arrays import starts_of
 from unbraid.scoring.draws import Lattice
+from unbraid.scoring.objective import Link
 
 
 @given(st.integers(0, 2**30), st.booleans())
@@ -57,24 +58,27 @@ def test_a_rows_uniform_numbers_depend_on_its_position_alone():
     assert_allclose(np.corrcoef(together.T), np.eye(9), atol=0.025)
 
 
-def reduced(
-    averaged, local, smallest_probability, own, moved, own_losses, losses, loss_slopes, steps, weights, **pool
-):
-    rows, outputs, latents, draws = moved.shape
+def on_link(link, predictions, gradient):
+    if link == Link.LOG:
+        return np.log(predictions), gradient * predictions
+    if link == Link.LOGIT and predictions.shape[1] == 1:
+        return special.logit(predictions), gradient * predictions * (1 - predictions)
+    if link == Link.LOGIT:  # through the softmax's Jacobian
+        return np.log(predictions), predictions * (
+            gradient - (predictions * gradient).sum(axis=1, keepdims=True)
+        )
+    return predictions, gradient
+
+
+def reduced(averaged, link, own, moved, own_slopes, own_losses, losses, loss_slopes, steps, weights, **pool):
+    rows, _, latents, draws = moved.shape
     if averaged:
         scores, gradient = losses - own_losses, loss_slopes[..., None] + 0 * moved
         lane_scores = (gradient * (moved - own[..., None, None])).sum(axis=1)
     else:
         lane_scores = (losses - own_losses).reshape(rows, latents, draws) / 2
         scores, gradient = lane_scores.mean(axis=2), loss_slopes.reshape(moved.shape) / 2
-    if smallest_probability and outputs == 1:
-        own, moved, gradient = special.logit(own), special.logit(moved), gradient * moved * (1 - moved)
-    elif smallest_probability:  # through the softmax's Jacobian
-        own, moved, gradient = (
-            np.log(own),
-            np.log(moved),
-            moved * (gradient - (moved * gradient).sum(axis=1, keepdims=True)),
-        )
+    (own, own_gradient), (moved, gradient) = on_link(link, own, own_slopes), on_link(link, moved, gradient)
 
     owner = np.repeat(np.arange(latents), np.diff(pool["latent_starts"]))
     centred = steps - steps.mean(axis=2, keepdims=True)
@@ -85,9 +89,11 @@ def reduced(
     )
     alone = np.diff(pool["latent_starts"])[owner] == 1
     slopes = (
-        np.where(local & alone, near, np.einsum("icb,ikcb->ikc", centred, changes) / draws),
+        np.where(alone, near, np.einsum("icb,ikcb->ikc", centred, changes) / draws),
         np.einsum("i,icb,ikcb->ikc", weights, steps, gradient[:, :, owner]) / draws,
         np.einsum("i,icb,icb->ic", weights, centred, lane_scores[:, owner]) / draws,
+        own_gradient,
+        moved.mean(axis=3) - own[..., None],
     )
     in_bin = pool["donor_bins"][pool["donors"]][..., None] == np.arange(pool["bins"])
     by_bin = [
@@ -98,16 +104,17 @@ def reduced(
 
 
 @pytest.mark.parametrize("averaged", [False, True])
-@pytest.mark.parametrize("smallest", [0, 1e-4])
+@pytest.mark.parametrize("link", list(Link))
 @given(seed=st.integers(0, 2**30), draws=st.sampled_from([1, 3, 8, 13]))
-def test_reduce(averaged, smallest, seed, draws):
+def test_reduce(averaged, link, seed, draws):
     rng = np.random.default_rng(seed)
     rows, outputs, latents = rng.integers(1, [7, 4, 20])
     starts, points = starts_of(rng.integers(1, 4, latents)), latents * (1 if averaged else draws)
     batch = {
         "averaged": averaged,
-        "local": bool(rng.integers(2)),
-        "smallest_probability": smallest,
+        "link": link,
+        "smallest": 1e-4,
+        "own_slopes": rng.standard_normal((rows, outputs)),
         "own": rng.uniform(0.01, 0.99, (rows, outputs)),
         "moved": rng.uniform(0.01, 0.99, (rows, outputs, latents, draws)),
         "own_losses": rng.random((rows, 1)),
@@ -123,6 +130,12 @@ def test_reduce(averaged, smallest, seed, draws):
     scores, slopes, *by_bin = core.reduce(**batch, threads=2)
     for found, expected in zip([scores, *slopes, *by_bin], reduced(**batch), strict=True):
         assert_allclose(found, expected, atol=1e-12)
+    gradient, changes = core.on_link_scale(
+        link, 1e-4, batch["own"], batch["own_slopes"], batch["moved"][..., 0]
+    )
+    own, expected = on_link(link, batch["own"], batch["own_slopes"])
+    assert_allclose(gradient, expected, atol=1e-12)
+    assert_allclose(changes, on_link(link, batch["moved"][..., 0], 0)[0] - own[..., None], atol=1e-12)
 
 
 def test_the_stub_names_every_function_and_argument_of_the_core():

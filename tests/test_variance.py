@@ -1,11 +1,10 @@
 """Each term of the standard error against an answer found another way, mostly on synthetic scores."""
 
-from dataclasses import replace
-
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy import linalg, stats
+from scipy import linalg
 from sklearn.linear_model import LinearRegression
 
 import unbraid
@@ -13,12 +12,25 @@ from helpers import correlated, explain
 from unbraid.datasets import block_correlation, curved_pairs
 from unbraid.inference import terms, variance
 from unbraid.inference.covariance import RowErrors, cluster_robust, standard_errors
-from unbraid.inference.variance import MapErrors, estimate
+from unbraid.inference.intervals import Reference, interval_table
+from unbraid.inference.variance import MapErrors, Refitting, estimate
 
 
-def plain(scores, cross_fitted=False):
-    rows = RowErrors.about_mean(scores, np.arange(len(scores)), np.full(len(scores), 1 / len(scores)))
-    return estimate(rows, MapErrors.none(scores.shape[1]), np.maximum(rows.mean, 0).sum(), cross_fitted, 1)
+def rows_of(scores):
+    return RowErrors.about_mean(scores, np.arange(len(scores)), np.full(len(scores), 1 / len(scores)))
+
+
+def plain(scores, training=None, averaged=False):
+    refitting = None if training is None else Refitting(rows_of(training), True, averaged)
+    return estimate(
+        rows_of(scores), MapErrors.none(scores.shape[1]), refitting, np.abs(scores.mean(axis=0)).max(), 1
+    )
+
+
+def covers(found, truth):
+    every = found.chosen(pd.RangeIndex(len(found.values)), slice(None))
+    table = interval_table(every, Reference(), 0, alpha=0.05, alternative="greater", margin=0)
+    return np.mean((table.ci_lower <= truth) & (truth <= table.ci_upper))
 
 
 @pytest.mark.parametrize("width", [3, 80])
@@ -26,15 +38,6 @@ def test_error_rows_give_the_cluster_robust_covariance(rng, width):
     scores = rng.standard_normal((200, width))
     errors = cluster_robust([RowErrors.about_mean(scores, np.arange(200) // 4, np.full(200, 1 / 200))], 1)[0]
     assert_allclose(errors.T @ errors, np.cov(scores.reshape(50, 4, width).mean(axis=1).T) / 50, atol=1e-12)
-
-
-def test_the_skewness_allowance_restores_the_level_of_skewed_scores(rng):
-    found = plain(rng.gamma(1, size=(100, 100_000)) - 1)
-    missed = [
-        np.mean(np.abs(found.values) > stats.t.isf(0.025, 99) * se) for se in (found.terms["rows"], found.se)
-    ]
-    assert missed[0] > 0.056
-    assert missed[1] == pytest.approx(0.05, abs=0.003)
 
 
 def test_the_small_sample_term_covers_a_mean_of_squares_and_never_decides_a_test(rng):
@@ -51,11 +54,49 @@ def test_the_cross_fitting_term_matches_scores_that_share_their_training_noise(r
     products = rng.standard_normal((5, 60, 4000)) * rng.standard_normal((5, 60, 4000))
     slopes = (products.sum(axis=(0, 1)) - products.sum(axis=1)) / 240
     scores = (products * slopes[:, None]).reshape(300, -1)
+    variance = scores.mean(axis=0).var()
+    assert np.mean(plain(scores).se ** 2) / variance == pytest.approx(0.5, abs=0.06)
+    assert 0.7 < np.mean(standard_errors(plain(scores, scores).test_errors) ** 2) / variance < 1
+
+
+def cross_fitted_slopes(rng, slope, shrinkage=1.0):
+    """For 3,000 samples of 300 rows in five folds: x, y and the prediction of a slope that is fitted on the others."""
+    x, noise = rng.standard_normal((2, 5, 60, 3000))
+    y = slope * x + noise
+    fitted = ((x * y).sum(axis=(0, 1)) - (x * y).sum(axis=1)) / (
+        (x * x).sum(axis=(0, 1)) - (x * x).sum(axis=1)
+    )
+    spread = np.broadcast_to(np.abs(shrinkage * fitted[:, None]), x.shape)
+    return (each.reshape(300, -1) for each in (y, shrinkage * fitted[:, None] * x, spread))
+
+
+@pytest.mark.parametrize("slope", [0.5, 0.25, 0.12])
+def test_training_scores_make_intervals_cover_a_refitted_slopes_importance(rng, slope):
+    y, prediction, spread = cross_fitted_slopes(rng, slope)
+    scores = (y**2 + spread**2 - (y - prediction) ** 2) / 2
+    training = terms.training_scores(
+        2 * (prediction - y).reshape(-1, 1), prediction.reshape(-1, 1, 1)
+    ).reshape(y.shape)
+    assert covers(plain(scores), scores.mean()) < 0.85
+    assert 0.93 < covers(plain(scores, training), scores.mean()) < 0.98
+
+
+def test_the_shrinkage_factor_gives_loco_the_variance_of_a_learner_that_shrinks(rng):
+    y, prediction, _ = cross_fitted_slopes(rng, 0.5, shrinkage=0.4)
+    scores = y**2 - (y - prediction) ** 2
     ratios = [
-        np.mean(plain(scores, crossed).se ** 2) / scores.mean(axis=0).var() for crossed in (False, True)
+        np.sqrt(np.mean(plain(scores, training, averaged=True).se ** 2)) / scores.mean(axis=0).std()
+        for training in (None, (y - prediction) * prediction)
     ]
-    assert ratios[0] == pytest.approx(0.5, abs=0.06)
-    assert 0.7 < ratios[1] < 1
+    assert ratios[0] < 0.7
+    assert ratios[1] == pytest.approx(1, abs=0.08)
+
+
+def test_the_growth_allowance_covers_a_weak_features_loco(rng):
+    y, prediction, _ = cross_fitted_slopes(rng, 0.15)
+    scores = y**2 - (y - prediction) ** 2
+    assert covers(plain(scores), scores.mean()) < 0.9
+    assert 0.94 < covers(plain(scores, (y - prediction) * prediction, averaged=True), scores.mean()) < 0.99
 
 
 def test_the_jackknife_gives_the_variance_of_what_the_replicates_were_fitted_to(rng):
@@ -147,8 +188,7 @@ def test_on_ranks_the_influence_has_the_quantile_functions_error(rng, monkeypatc
 
 def test_the_tail_allowance_covers_the_variance_of_a_long_tailed_feature(rng):
     squares = (rng.lognormal(0, 0.7, (500, 3000)) - np.exp(0.245)) ** 2
-    rows = RowErrors.about_mean(squares, np.arange(500), np.full(500, 1 / 500))
-    found = estimate(rows, replace(MapErrors.none(3000), long_tails=True), 0, False, 1)
+    found = plain(squares)
     truth = np.exp(0.49) * np.expm1(0.49)
     too_low = [
         np.mean(found.values + 1.96 * se < truth) for se in (found.se, found.se + found.upper_allowance)
@@ -169,21 +209,21 @@ def test_the_error_terms_add_up_and_each_appears_where_it_should(rng):
     X = np.column_stack([correlated(rng, 300, 3), rng.standard_normal(300)])
     y, gappy, curved = X[:, 0] + rng.standard_normal(300), X.copy(), curved_pairs(300, 2, random_state=0)
     gappy[::3, 1] = np.nan
-    always = {"rows", "skewness", "leak", "small_sample"}
+    always = {"rows", "leak", "small_sample"}
     for result, expected in [
         (explain(lambda X: X[:, 0], X, y), {"map", "pool", "quantiles"}),
         (
             explain(lambda X: X[:, 0], gappy, y, clusters=np.arange(300) // 3),
             {"map", "pool", "quantiles", "missing"},
         ),
-        (unbraid.OTExplainer(LinearRegression())(X, y), {"map", "pool", "quantiles", "cross_fitting"}),
+        (unbraid.OTExplainer(LinearRegression())(X, y), {"map", "pool", "quantiles", "training"}),
         (unbraid.EOTExplainer(curved.model)(curved.X), {"pool", "learned_map"}),
-        (unbraid.LOCOExplainer(LinearRegression())(X, y), {"cross_fitting"}),
+        (unbraid.LOCOExplainer(LinearRegression())(X, y), {"training"}),
     ]:
         table = result.error_terms
         assert list(table.index) == list(result.feature_names)
         assert_allclose((table**2).sum(axis=1), result.se_X**2, rtol=1e-10)
-        assert set(table.columns[table.any()]) == always | expected
+        assert set(table.columns[table.any()]) - {"cross_fitting"} == always | expected
 
 
 def test_a_map_cannot_leave_out_its_error():

@@ -43,27 +43,48 @@ py::tuple loss(Index kind, double parameter, const Doubles& targets, const Doubl
   return py::make_tuple(values, slopes);
 }
 
-py::tuple reduce_batch(bool averaged, bool local, double smallest, const Doubles& own, const Doubles& moved,
-                       const Doubles& own_losses, const Doubles& losses, const Doubles& slopes,
-                       const Doubles& steps, const Integers& latent_starts, const Integers& donors,
-                       const Integers& donor_bins, Index bins, const Doubles& weights, int threads) {
-  const ScoredBatch batch{averaged,        local,
-                          smallest,        matrix(own),
-                          matrix(moved),   vector(own_losses),
-                          matrix(losses),  matrix(slopes),
-                          matrix(steps),   indices(latent_starts),
-                          indices(donors), indices(donor_bins),
+py::tuple reduce_batch(bool averaged, Index link, double smallest, const Doubles& own, const Doubles& moved,
+                       const Doubles& own_slopes, const Doubles& own_losses, const Doubles& losses,
+                       const Doubles& slopes, const Doubles& steps, const Integers& latent_starts,
+                       const Integers& donors, const Integers& donor_bins, Index bins, const Doubles& weights,
+                       int threads) {
+  const ScoredBatch batch{averaged,
+                          static_cast<Link>(link),
+                          smallest,
+                          matrix(own),
+                          matrix(moved),
+                          matrix(own_slopes),
+                          vector(own_losses),
+                          matrix(losses),
+                          matrix(slopes),
+                          matrix(steps),
+                          indices(latent_starts),
+                          indices(donors),
+                          indices(donor_bins),
                           vector(weights)};
   const Index rows = batch.own.rows(), outputs = batch.own.cols(), latents = latent_starts.size() - 1;
   const Index coordinates = steps.shape(1);
   Doubles scores({rows, latents}), prediction_slope({rows, outputs, coordinates}),
       step_gradient({rows, outputs, coordinates});
   Doubles score_slope({rows, coordinates}), bin_scores({latents, bins}), bin_weights({latents, bins});
+  Doubles own_gradient({rows, outputs}), mean_change({rows, outputs, latents});
   const Reduction out{matrix_out(scores),      matrix_out(prediction_slope), matrix_out(step_gradient),
-                      matrix_out(score_slope), matrix_out(bin_scores),       matrix_out(bin_weights)};
+                      matrix_out(score_slope), matrix_out(own_gradient),     matrix_out(mean_change),
+                      matrix_out(bin_scores),  matrix_out(bin_weights)};
   run(threads, [&](const Workers& workers) { reduce(batch, out, workers); });
-  return py::make_tuple(scores, py::make_tuple(prediction_slope, step_gradient, score_slope), bin_scores,
-                        bin_weights);
+  return py::make_tuple(
+      scores, py::make_tuple(prediction_slope, step_gradient, score_slope, own_gradient, mean_change),
+      bin_scores, bin_weights);
+}
+
+py::tuple link_scale(Index link, double smallest, const Doubles& own, const Doubles& own_slopes,
+                     const Doubles& points) {
+  require(own.ndim() == 2 && points.ndim() == 3, "points must be rows x outputs x points");
+  Doubles gradient({own.shape(0), own.shape(1)}),
+      changes({points.shape(0), points.shape(1), points.shape(2)});
+  on_link_scale(static_cast<Link>(link), smallest, matrix(own), matrix(own_slopes), matrix(points),
+                matrix_out(gradient), matrix_out(changes));
+  return py::make_tuple(gradient, changes);
 }
 
 const Section section([](py::module_& module) {
@@ -72,8 +93,9 @@ const Section section([](py::module_& module) {
   module.def("row_uniforms", uniforms, "seed"_a, "row_ids"_a, "columns"_a);
   module.def("evaluate_loss", loss, "kernel"_a, "parameter"_a, "targets"_a, "scales"_a, "predictions"_a,
              "threads"_a);
-  module.def("reduce", reduce_batch, py::kw_only(), "averaged"_a, "local"_a, "smallest_probability"_a,
-             "own"_a, "moved"_a, "own_losses"_a, "losses"_a, "loss_slopes"_a, "steps"_a, "latent_starts"_a,
+  module.def("on_link_scale", link_scale, "link"_a, "smallest"_a, "own"_a, "own_slopes"_a, "points"_a);
+  module.def("reduce", reduce_batch, py::kw_only(), "averaged"_a, "link"_a, "smallest"_a, "own"_a, "moved"_a,
+             "own_slopes"_a, "own_losses"_a, "losses"_a, "loss_slopes"_a, "steps"_a, "latent_starts"_a,
              "donors"_a, "donor_bins"_a, "bins"_a, "weights"_a, "threads"_a);
 });
 

@@ -5,9 +5,15 @@ namespace {
 
 using Grid = Eigen::Array<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 
-// Moves predictions, and the score's derivative in them, to the logit scale. On the probability scale that
+// Moves predictions, and a derivative in them, to the link's scale. On that of probabilities or counts the
 // derivative is unbounded, and a few rows would swamp the influence.
-void to_logits(double smallest, Grid& predictions, Grid& gradient) {
+void to_link(Link link, double smallest, Grid& predictions, Grid& gradient) {
+  if (link == Link::identity) return;
+  if (link == Link::log) {
+    gradient *= predictions.max(smallest);
+    predictions = predictions.max(smallest).log();
+    return;
+  }
   if (predictions.rows() == 1) {
     gradient *= predictions.max(smallest) * (1 - predictions).max(smallest);
     predictions = (predictions.max(smallest) / (1 - predictions).max(smallest)).log();
@@ -27,7 +33,7 @@ void reduce_latents(const ScoredBatch& batch, Reduction& out, Index first, Index
   const Index outputs = batch.own.cols(), latents = out.scores.cols(), coordinates = out.score_slope.cols();
   const Index points = batch.losses.cols(), size = count * draws;
   Grid predictions(outputs, size), gradient(outputs, size), excess(1, size), own(outputs, 1),
-      unused(outputs, 1);
+      own_gradient(outputs, 1);
   Lanes centred(draws), contrast(draws);
 
   for (Index row = 0; row < batch.own.rows(); ++row) {
@@ -46,16 +52,18 @@ void reduce_latents(const ScoredBatch& batch, Reduction& out, Index first, Index
       excess = (batch.losses.row(row).segment(first * draws, size).array() - own_loss) / 2;
     }
     own = batch.own.row(row).transpose();
-    if (batch.smallest > 0) {
-      to_logits(batch.smallest, predictions, gradient);
-      to_logits(batch.smallest, own, unused.setZero());
-    }
+    own_gradient = batch.own_slopes.row(row).transpose();
+    to_link(batch.link, batch.smallest, predictions, gradient);
+    to_link(batch.link, batch.smallest, own, own_gradient);
+    if (first == 0) out.own_gradient.row(row) = own_gradient.transpose();
 
     for (Index j = 0; j < count; ++j) {
       const Index latent = first + j;
       const auto lanes = [&](const Grid& grid, Index k) { return Lanes::Map(&grid(k, j * draws), draws); };
       out.scores(row, latent) =
           batch.averaged ? batch.losses(row, latent) - own_loss : lanes(excess, 0).mean();
+      for (Index k = 0; k < outputs; ++k)
+        out.mean_change(row, k * latents + latent) = (lanes(predictions, k) - own(k, 0)).mean();
       for (Index draw = 0; draw < draws; ++draw) {
         const Index bin = batch.donor_bins[batch.donors[(row * latents + latent) * draws + draw]];
         out.bin_scores(latent, bin) += weight / double(draws) * excess(0, j * draws + draw);
@@ -66,7 +74,7 @@ void reduce_latents(const ScoredBatch& batch, Reduction& out, Index first, Index
         const auto steps = Lanes::Map(batch.steps.data() + (row * coordinates + c) * draws, draws);
         centred = steps - steps.mean();
         out.score_slope(row, c) = weight * (centred * lanes(excess, 0)).mean();
-        const bool local = batch.local && batch.latent_starts[latent + 1] == batch.latent_starts[latent] + 1;
+        const bool local = batch.latent_starts[latent + 1] == batch.latent_starts[latent] + 1;
         if (local) {
           contrast = steps / (steps.square() + 0.1).square();
           contrast *= double(draws) / ((contrast * steps).sum() + 1e-3);
@@ -88,6 +96,25 @@ bool within(const IndicesIn& values, Index end) {
 
 }  // namespace
 
+void on_link_scale(Link link, double smallest, MatrixIn own, MatrixIn own_slopes, MatrixIn points,
+                   MatrixOut gradient, MatrixOut changes) {
+  const Index outputs = own.cols();
+  require(outputs > 0 && points.cols() % outputs == 0 && points.rows() == own.rows() &&
+              own_slopes.rows() == own.rows() && own_slopes.cols() == outputs,
+          "the predictions differ in shape");
+  const Index count = points.cols() / outputs;
+  Grid predictions(outputs, count + 1), slopes(outputs, count + 1);
+  for (Index row = 0; row < own.rows(); ++row) {
+    predictions.col(0) = own.row(row).transpose();
+    predictions.rightCols(count) = MatrixIn(points.data() + row * points.cols(), outputs, count);
+    slopes = own_slopes.row(row).transpose().replicate(1, count + 1);
+    to_link(link, smallest, predictions, slopes);
+    gradient.row(row) = slopes.col(0).transpose();
+    MatrixOut(changes.data() + row * changes.cols(), outputs, count) =
+        predictions.rightCols(count).colwise() - predictions.col(0);
+  }
+}
+
 void reduce(const ScoredBatch& batch, Reduction out, const Workers& workers) {
   const Index rows = batch.own.rows(), outputs = batch.own.cols(), latents = out.scores.cols();
   const Index coordinates = out.score_slope.cols();
@@ -97,6 +124,7 @@ void reduce(const ScoredBatch& batch, Reduction out, const Workers& workers) {
   const Index points = batch.averaged ? latents : lanes;
   require(draws > 0 && batch.steps.size() == rows * coordinates * draws && batch.steps.rows() == rows &&
               batch.moved.rows() == rows && batch.moved.cols() == outputs * lanes &&
+              batch.own_slopes.rows() == rows && batch.own_slopes.cols() == outputs &&
               batch.own_losses.size() == rows && batch.losses.rows() == rows &&
               batch.losses.cols() == points && batch.slopes.size() == rows * outputs * points &&
               batch.donors.size() == rows * lanes && batch.weights.size() == rows,

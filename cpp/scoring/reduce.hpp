@@ -6,15 +6,16 @@
 
 namespace unbraid {
 
+// The scale on which slopes in the prediction are taken.
+enum class Link : std::int64_t { identity, logit, log };
+
 // Losses are taken at each lane for CPI, and at each latent's mean prediction for SCPI.
 struct ScoredBatch {
   bool averaged;  // SCPI
-  // Whether a prediction's slope in a latent of one coordinate is taken near the row, by weighting the draws
-  // by (step^2 + 0.1)^-2, and not over all of them alike.
-  bool local;
-  // When positive, outputs are probabilities, linearised on the logit scale and cut off here.
-  double smallest;
+  Link link;
+  double smallest;          // the link is cut off here
   MatrixIn own, moved;      // predictions: rows x outputs, rows x (output, lane)
+  MatrixIn own_slopes;      // rows x outputs
   VectorIn own_losses;      // rows
   MatrixIn losses, slopes;  // rows x points, rows x (output, point)
   MatrixIn steps;           // rows x (latent coordinate, draw)
@@ -24,13 +25,23 @@ struct ScoredBatch {
   VectorIn weights;      // rows
 };
 
+// Predictions and derivatives in them are on the link's scale. A prediction's slope in a latent of one
+// coordinate is taken near the row, by weighting the draws by (step^2 + 0.1)^-2; in any other, over all of
+// them alike.
 struct Reduction {
   MatrixOut scores;            // rows x latents
   MatrixOut prediction_slope;  // rows x (output, coordinate): the prediction's slope over the draws
   MatrixOut step_gradient;     // rows x (output, coordinate): weight * mean(d score / d prediction * step)
   MatrixOut score_slope;       // rows x coordinates: weight * the score's slope over the draws
+  MatrixOut own_gradient;      // rows x outputs: the loss's derivative at the row itself
+  MatrixOut mean_change;  // rows x (output, latent): the mean prediction over the draws, less the row's own
   MatrixOut bin_scores, bin_weights;  // latents x bins: weighted scores, by the donor's bin
 };
+
+// The loss's derivative at each row (rows x outputs), and the changes from `own` to `points`, which are
+// rows x (output, point), on the link's scale.
+void on_link_scale(Link link, double smallest, MatrixIn own, MatrixIn own_slopes, MatrixIn points,
+                   MatrixOut gradient, MatrixOut changes);
 
 void reduce(const ScoredBatch& batch, Reduction out, const Workers& workers);
 

@@ -59,13 +59,17 @@ def row_uniforms(seed: int, row_ids: Indices, columns: int) -> Floats: ...
 def evaluate_loss(
     kernel: int, parameter: float, targets: Floats, scales: Floats, predictions: Floats, threads: int
 ) -> tuple[Floats, Floats]: ...
+def on_link_scale(
+    link: int, smallest: float, own: Floats, own_slopes: Floats, points: Floats
+) -> tuple[Floats, Floats]: ...
 def reduce(
     *,
     averaged: bool,
-    local: bool,
-    smallest_probability: float,
+    link: int,
+    smallest: float,
     own: Floats,
     moved: Floats,
+    own_slopes: Floats,
     own_losses: Floats,
     losses: Floats,
     loss_slopes: Floats,
@@ -76,7 +80,7 @@ def reduce(
     bins: int,
     weights: Floats,
     threads: int,
-) -> tuple[Floats, tuple[Floats, Floats, Floats], Floats, Floats]: ...
+) -> tuple[Floats, tuple[Floats, Floats, Floats, Floats, Floats], Floats, Floats]: ...
 
 # Entropic transport: cpp/transport. `x` alone is a cost matrix; with `y`, the two are point clouds.
 def sinkhorn(

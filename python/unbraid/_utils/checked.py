@@ -14,6 +14,9 @@ class Arrays:
     def floats(self, name: str, *shape: int | None) -> np.ndarray:
         return self.shaped(name, "f", shape).astype(np.float64, copy=False)
 
+    def optional_floats(self, name: str, *shape: int | None) -> np.ndarray | None:
+        return self.floats(name, *shape) if name in self.stored else None
+
     def indices(self, name: str, length: int | None, below: float) -> np.ndarray:
         array = self.shaped(name, "i", (length,)).astype(np.intp, copy=False)
         if ((array < 0) | (array >= below)).any():

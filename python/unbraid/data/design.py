@@ -12,7 +12,13 @@ class Design:
     weights: Floats  # zero for a row that no fold scores; they sum to 1
     times_scored: Indices
     clusters: Indices | None
-    cross_fitted: bool
+    cross_fitted: bool  # whether some rows both train a model and are scored
+    trained_on: int  # the rows that some model is fitted on
+
+    @property
+    def fold_weights(self) -> Floats:
+        """Each row's weight, divided among the folds that score it."""
+        return self.weights / np.maximum(self.times_scored, 1)
 
     def units(self, row_ids: Indices) -> Indices:
         """The independent unit of each row. A row of `data` is a unit of its own."""

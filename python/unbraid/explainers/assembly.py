@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from unbraid._utils.arrays import Floats
-from unbraid.inference.intervals import Estimates
+from unbraid.inference.estimates import Estimates
 from unbraid.maps.base import FittedMap
 from unbraid.maps.data import MapData, Rows
 from unbraid.maps.diagnostics import MapCheck
@@ -26,6 +26,7 @@ class Findings:
     features: Estimates
     latents: Estimates
     mc_se: Floats
+    by_fold: Floats  # each fold's weighted sums of the features' scores
     attribution: sparse.csr_array
     fitted_map: FittedMap
     map_rows: int = 0
@@ -43,13 +44,15 @@ def assemble_result(
     importance, se = np.zeros((2, len(groups or table.names)))
     importance[kept], se[kept] = findings.features.values, findings.features.se
     evaluators = {fit.evaluator.name for fit in fitted}
+    repeats = dataset.folds[-1].repeat + 1
     settings = Settings(
         **options,
         model=fitted[0].model.name,
         rows=len(scored),
         map_rows=findings.map_rows,
         nsamples=findings.draws,
-        folds=0 if dataset.folds[0].train is None else len(dataset.folds),
+        folds=0 if dataset.folds[0].train is None else len(dataset.folds) // repeats,
+        n_repeats=repeats,
         labelled=dataset.outcome is not None,
         weighted=dataset.weighted,
         clusters=None if design.clusters is None else len(np.unique(design.clusters[design.weights > 0])),
@@ -62,6 +65,7 @@ def assemble_result(
         latents=replace(findings.latents, terms={}),
         rows=scored,
         mc_se=findings.mc_se,
+        split_se=dataset.split_errors(findings.by_fold),
         sparse_weights=findings.attribution,
         evaluator=evaluators.pop() if len(evaluators) == 1 else "predict",
         settings=settings,

@@ -33,6 +33,7 @@ from unbraid.scoring.objective import Objective
 from unbraid.scoring.tally import Tally
 
 MAX_DRAWS = 100_000
+MAX_REPEATS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +59,9 @@ class Explainer:
     cv : int, splitter, (train, test) pairs or "prefit", optional
         5 folds for an unfitted estimator. With y and a fitted model it must be given: "prefit" states that the
         model has never seen these rows.
+    n_repeats : int, optional
+        Repeats of the whole cross-fitting, on other folds; `split_se` then shows the noise that is left. By default
+        1; or 5 if `cv` is left out and the table has at most 300 rows and 100 columns, except under LOCO.
     adjust : names or positions, optional
         Columns to hold fixed. The others are scored on what these do not explain, and only they are reported.
     column_types : dict, optional
@@ -88,6 +92,7 @@ class Explainer:
     nsamples: int | None = None
     sampling_method: str = "resample"
     cv: Any = None
+    n_repeats: int | None = None
     adjust: Any = None
     column_types: Mapping[Any, str] | None = None
     marginals: str = "ranks"
@@ -118,6 +123,8 @@ class Explainer:
             whole_number("nsamples", self.nsamples, 1, MAX_DRAWS)
         if self.batch_size is not None:
             whole_number("batch_size", self.batch_size, 1)
+        if self.n_repeats is not None:
+            whole_number("n_repeats", self.n_repeats, 1, MAX_REPEATS)
         thread_count(self.n_jobs)
         self._seed()
         object.__setattr__(self, "cv", check_cv(self.cv))
@@ -142,7 +149,7 @@ class Explainer:
         seed, threads, model = self._seed(), thread_count(self.n_jobs), adapt(self.model)
         table, loss = read_table(X, self.data, self.column_types, seed, self.missing), resolve_loss(self.loss)
         outcome = None if y is None else read_outcome(y, len(table), model.task, loss)
-        plan = partial(plan_folds, model, self.cv, table, outcome, seed)
+        plan = partial(plan_folds, model, self.cv, self.n_repeats, table, outcome, seed)
         dataset = Dataset.read(table, sample_weight, clusters, self.adjust, seed, outcome, plan)
         data = dataset.map_data(self.marginals, threads)
         fitter = Fitter(dataset, model, loss, self.evaluator == "auto", self.batch_size)
@@ -191,14 +198,21 @@ class Explainer:
             Sampler.build(each, Pool(each.part, self.sampling_method, explained, data.seed, threads), draws)
             for each in fitted_map.assignments
         ]
-        weights, evaluators = (
-            design.weights / np.maximum(design.times_scored, 1),
-            [fit.evaluator for fit in fitted],
+        evaluators, averaged = [fit.evaluator for fit in fitted], self.method == "scpi"
+        job = Job(
+            dataset.table,
+            objective,
+            averaged,
+            design.fold_weights,
+            evaluators,
+            samplers,
+            design.trained_on > 0,
         )
-        job = Job(dataset.table, objective, self.method == "scpi", weights, evaluators, samplers)
         batches = list(plan_batches(job, [fold.test for fold in dataset.folds], fitted[0].probe.shape[1]))
         width, kept = len(fitted_map.group_names or data.names), dataset.outputs(fitted_map.group_names)
         tally = Tally(job, batches, design, width, self.progress, threads)
         features, latents = estimates_of(tally, scored, fitted_map.cuts, kept, threads)
         mc_se, attribution = tally.monte_carlo_errors()[kept], tally.mean_attribution(kept)
-        return Findings(features, latents, mc_se, attribution, fitted_map, len(data.rows), draws)
+        return Findings(
+            features, latents, mc_se, tally.by_fold[:, kept], attribution, fitted_map, len(data.rows), draws
+        )

@@ -17,10 +17,12 @@ from unbraid.explainers.grouped import GroupedExplainer
 from unbraid.inference.variance import MapErrors, estimate
 from unbraid.maps.base import FittedMap
 from unbraid.maps.data import MapData
-from unbraid.scoring.estimation import scored_rows
+from unbraid.maps.perturbation import Perturbation
+from unbraid.scoring.estimation import refitting_of, scored_rows
 from unbraid.scoring.fitting import FittedFold, Fitter
-from unbraid.scoring.loop import check_finite
+from unbraid.scoring.loop import score_refits
 from unbraid.scoring.objective import Objective
+from unbraid.scoring.tally import add_to
 
 
 def _predict_without(fitter: Fitter, task: tuple[int, Indices], threads: int) -> Floats:
@@ -28,14 +30,16 @@ def _predict_without(fitter: Fitter, task: tuple[int, Indices], threads: int) ->
     dataset, (number, columns) = fitter.dataset, task
     fold, table = dataset.folds[number], dataset.table
     assert fold.train is not None
-    train, test = table.cells(fold.train), table.cells(fold.test)
+    probe = fitter.probe_rows(number) if fitter.centres_risk else fold.test[:0]
+    train, test = table.cells(fold.train), table.cells(np.concatenate([fold.test, probe]))
     if fitter.model.takes_constants:
         train[:, columns] = test[:, columns] = np.nan_to_num(np.fmin.reduce(train[:, columns]))
     else:
         rng = generator(dataset.seed, "left out", number)
         test[:, columns] = rng.choice(train[:, columns], len(test))
         train[:, columns] = rng.permutation(train[:, columns])
-    return predict_cells(fitter.fit_model(number, table.rebuild(train), threads).predict, table, test)
+    predictions = predict_cells(fitter.fit_model(number, table.rebuild(train), threads).predict, table, test)
+    return predictions[: len(fold.test)] - (predictions[len(fold.test) :].mean() if len(probe) else 0)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -52,6 +56,7 @@ class LOCOExplainer(GroupedExplainer):
     """
 
     method: str = "loco"
+    n_repeats: int | None = 1
     methods: ClassVar[tuple[str, ...]] = ("loco",)
     unused_options: ClassVar[tuple[str, ...]] = (
         "data",
@@ -96,18 +101,25 @@ class LOCOExplainer(GroupedExplainer):
         predictions = list(tracked(refits, len(tasks), "Refitting", self.progress))
 
         outputs = np.array(list(targets), np.intp)
-        row_scores = np.zeros((len(dataset.table), len(names or data.names)))
-        for fold, fit, own in zip(dataset.folds, fitted, runs(len(tasks), len(targets)), strict=False):
-            full = predict_cells(fit.model.predict, dataset.table, dataset.table.cells(fold.test))
-            points = objective.checked(np.stack([full, *predictions[own]], axis=2))
-            losses = objective.evaluate(fold.test, points[..., 0], points, data.threads)[0]
-            rises = (losses[:, 1:] - losses[:, :1]) / design.times_scored[fold.test, None]
-            row_scores[np.ix_(fold.test, outputs)] += rises
-        check_finite(row_scores, objective)
+        layers = np.zeros((2, len(dataset.table), len(names or data.names)))  # row scores and training scores
+        by_fold = np.zeros((len(fitted), layers.shape[2]))
+        for number, own in enumerate(runs(len(tasks), len(targets))):
+            test = dataset.folds[number].test
+            still = Perturbation.still(dataset.table.cells(test), dataset.table.rules)
+            full = fitted[number].evaluator(dataset.table, still, data.threads)[0]
+            scores = score_refits(objective, test, full, np.stack(predictions[own], axis=2), data.threads)
+            by_fold[number, outputs] = design.fold_weights[test] @ scores[0]
+            add_to(layers, test, outputs, scores / design.times_scored[test, None])
 
         kept = dataset.outputs(names)
-        scores = scored_rows(row_scores, design, kept)
-        total = np.maximum(scores.mean, 0).sum()
-        found = estimate(scores, MapErrors.none(len(kept)), total, design.cross_fitted, data.threads)
+        rows, refitting = (
+            scored_rows(layers[0], design, kept),
+            refitting_of(layers[1], design, kept, averaged=True),
+        )
+        found = estimate(
+            rows, MapErrors.none(len(kept)), refitting, np.maximum(rows.mean, 0).sum(), data.threads
+        )
         own_score = sparse.csr_array(sparse.diags(np.isin(kept, outputs).astype(np.float64)))
-        return Findings(found, found, np.zeros(len(kept)), own_score, FittedMap([], group_names=names))
+        return Findings(
+            found, found, np.zeros(len(kept)), by_fold[:, kept], own_score, FittedMap([], group_names=names)
+        )

@@ -1,72 +1,19 @@
 """Intervals and tests, as pure functions of estimates and their error rows."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+from scipy import special
 
-from unbraid._utils.arrays import Floats, Indices, runs, starts_of
+from unbraid._utils.arrays import Flags, Floats, runs
 from unbraid._utils.messages import Message
 from unbraid._utils.validation import number_between, one_of
 from unbraid.inference.covariance import standard_errors
+from unbraid.inference.estimates import Quantities
 
 ALTERNATIVES = ("greater", "less", "two-sided")
 _BOOTSTRAP_DRAWS = 4000
-
-
-@dataclass(frozen=True, eq=False)
-class Quantities:
-    """What a table reports: features, sums over groups, or a difference."""
-
-    index: pd.Index
-    values: Floats
-    errors: Floats
-    # Added to the standard error for a truth that lies above the value, and for one below it.
-    above: Floats | float = 0.0
-    below: Floats | float = 0.0
-
-    def difference(self, index: pd.Index) -> "Quantities":
-        """The first of two, less the second."""
-        signs, above = np.array([[1.0], [-1.0]]), np.broadcast_to(self.above, 2)
-        return Quantities(index, self.values @ signs, self.errors @ signs, above[0], above[1])
-
-
-@dataclass(frozen=True, eq=False)
-class Estimates:
-    row_scores: Floats
-    values: Floats
-    errors: Floats  # error rows: errors' errors is the covariance of the values
-    terms: Mapping[str, Floats] = field(default_factory=dict)  # their squares add up to the squared `se`
-    upper_allowance: Floats | None = None  # added to each standard error on the upper side
-
-    def __post_init__(self) -> None:
-        for array in (self.row_scores, self.values, self.errors, self.upper_allowance):
-            if array is not None:
-                array.flags.writeable = False
-
-    @cached_property
-    def se(self) -> Floats:
-        se = standard_errors(self.errors)
-        se.flags.writeable = False
-        return se
-
-    def summed(self, index: pd.Index, members: list[Indices], threshold_null: bool = False) -> "Quantities":
-        flat, starts = np.concatenate(members), starts_of([len(group) for group in members])
-        counted = (self.values[flat] >= 0 if threshold_null else np.ones(len(flat))).astype(np.float64)
-        membership = sparse.csr_array((counted, flat, starts), shape=(len(members), len(self.values)))
-        above = (
-            np.zeros(len(members))
-            if self.upper_allowance is None
-            else np.add.reduceat(self.upper_allowance[flat], starts[:-1])
-        )
-        return Quantities(index, membership @ self.values, (membership @ self.errors.T).T, above)
-
-    def chosen(self, index: pd.Index, positions: Indices | slice) -> "Quantities":
-        above = np.zeros(len(index)) if self.upper_allowance is None else self.upper_allowance[positions]
-        return Quantities(index, self.values[positions], self.errors[:, positions], above)
 
 
 @dataclass(frozen=True)
@@ -87,6 +34,36 @@ class Reference:
         return -float(special.ndtri(tail) if normal else special.stdtrit(self.degrees_of_freedom, tail))
 
 
+@dataclass(frozen=True)
+class _Spread:
+    """The standard error of each estimate if its truth were a given value, so that tests and intervals agree.
+
+    The training term is zero for no importance, so the variance grows in proportion from that of the test of zero.
+    It reaches the estimate's own at the estimate, or at one standard error if that is farther. Everything here is
+    in units of the estimate's own standard error.
+    """
+
+    values: Floats
+    at_zero: Floats
+    above: Floats
+    below: Floats
+    varies: Flags  # false for an estimate with no error at all, whose unit is 1
+
+    @property
+    def growth(self) -> Floats:
+        return (self.varies - self.at_zero**2) / np.maximum(np.maximum(self.values, self.at_zero), 1e-12)
+
+    def at(self, truth: Floats) -> Floats:
+        return np.sqrt(self.at_zero**2 + self.growth * np.maximum(truth, 0))
+
+    def limit(self, critical: float) -> Floats:
+        """The truth that lies so many of its own standard errors above each value, or if negative, below it."""
+        start = self.values + critical * (self.above if critical > 0 else self.below)
+        flat, half = start + critical * self.at_zero, critical**2 * self.growth / 2
+        squared = half**2 + critical**2 * (self.at_zero**2 + self.growth * start)
+        return np.where(flat <= 0, flat, start + half + np.sign(critical) * np.sqrt(np.maximum(squared, 0)))
+
+
 def interval_table(
     quantities: Quantities,
     reference: Reference,
@@ -105,36 +82,47 @@ def interval_table(
         raise ValueError(
             Message("{simultaneous=True} already corrects the tests; leave out multitest_method")
         )
-    values, errors = quantities.values, quantities.errors
-    se, critical = standard_errors(errors), reference.critical(alpha / 2)
+    values, se, critical = (
+        quantities.values,
+        standard_errors(quantities.errors),
+        reference.critical(alpha / 2),
+    )
+    test_se = (
+        se if quantities.test_errors is None else np.minimum(standard_errors(quantities.test_errors), se)
+    )
     if var_floor_c:
-        floor = number_between("var_floor_c", var_floor_c, 0, np.inf)
-        se = se + floor / (np.sqrt(rows) * Reference().critical(alpha / 2))
+        floor = number_between("var_floor_c", var_floor_c, 0, np.inf) / (
+            np.sqrt(rows) * Reference().critical(alpha / 2)
+        )
+        se, test_se = se + floor, test_se + floor
+    unit = np.where(se > 0, se, 1)
+    spread = _Spread(values / unit, test_se / unit, quantities.above / unit, quantities.below / unit, se > 0)
 
-    se_below, se_above = se + quantities.below, se + quantities.above
-    toward_margin = np.where(values > margin, se_below, se_above)
-    tested = {"greater": se_below, "less": se_above, "two-sided": toward_margin}[alternative]
+    truth_above = values < margin if alternative == "two-sided" else alternative == "less"
+    tested = unit * (spread.at(margin / unit) + np.where(truth_above, spread.above, spread.below))
     # With no error at all, an estimate at the margin is no evidence and any other is certain.
     with np.errstate(divide="ignore", invalid="ignore"):
         z = np.where(values == margin, 0, (values - margin) / tested)
     evidence = {"greater": z, "less": -z, "two-sided": np.abs(z)}[alternative]
-    pvalue = reference.upper_tail(evidence) * (2 if alternative == "two-sided" else 1)
+    sides = 2 if alternative == "two-sided" else 1
+    pvalue = reference.upper_tail(evidence) * sides
     pvalue[(se == 0) & (values == margin)] = 1
 
     adjusted, reject = None, pvalue < alpha
     if simultaneous:
-        one_sided, two_sided = _largest_errors(errors, reference)
-        critical = max(critical, float(np.quantile(two_sided, 1 - alpha)))
-        largest = two_sided if alternative == "two-sided" else one_sided
+        largest = _largest_errors(quantities, reference)[sides - 1]
         adjusted = np.maximum(pvalue, 1 - np.searchsorted(largest, evidence) / (len(largest) + 1))
         reject = adjusted < alpha
+        # The draw that a test must pass at the level of one end of the interval.
+        place = min(int((1 - alpha * sides / 2) * (len(largest) + 1)), len(largest) - 1)
+        critical = max(critical, largest[place])
     elif multitest_method is not None:
         reject, adjusted = _corrected(pvalue, alpha, multitest_method)
     table = {
         "score": values,
         "se": se,
-        "ci_lower": values - critical * se_below,
-        "ci_upper": values + critical * se_above,
+        "ci_lower": spread.limit(-critical) * unit,
+        "ci_upper": spread.limit(critical) * unit,
         "zscore": z,
         "pvalue": pvalue,
         "reject_null": reject,
@@ -154,13 +142,17 @@ def _corrected(pvalues: Floats, alpha: float, method: str) -> tuple[np.ndarray, 
         return multipletests(pvalues, alpha, method)[:2]
 
 
-def _largest_errors(errors: Floats, reference: Reference) -> tuple[Floats, Floats]:
+def _largest_errors(quantities: Quantities, reference: Reference) -> tuple[Floats, Floats]:
     """Sorted multiplier-bootstrap draws of the largest standardised error, and of the largest in size."""
-    rng, se = np.random.default_rng(0), standard_errors(errors)
+    rng, errors = np.random.default_rng(0), quantities.errors
+    se = standard_errors(errors)
     standard = errors / np.where(se > 0, se, 1)
+    standard, floor = standard[: len(standard) - quantities.ends_in_floor], standard[-1]
     extremes = np.empty((2, _BOOTSTRAP_DRAWS))
     for run in runs(_BOOTSTRAP_DRAWS, 250):
-        draws = rng.standard_normal((run.stop - run.start, len(errors))) @ standard
+        draws = rng.standard_normal((run.stop - run.start, len(standard))) @ standard
+        if quantities.ends_in_floor:  # biases need not move together
+            draws += rng.standard_normal(draws.shape) * floor
         extremes[:, run] = draws.max(axis=1), np.abs(draws).max(axis=1)
     if np.isfinite(freedom := reference.degrees_of_freedom):
         extremes /= np.sqrt(rng.chisquare(freedom, _BOOTSTRAP_DRAWS) / freedom)

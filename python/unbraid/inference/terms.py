@@ -5,11 +5,7 @@ import numpy as np
 from unbraid._utils.arrays import Floats, Indices
 from unbraid.inference.covariance import standard_errors
 
-# A studentised mean with skewness g needs an interval wider by this multiple of g^2 to cover 95%: the term
-# (z^4 + 2 z^2 - 3) / 18 of its Edgeworth expansion.
-_EDGEWORTH = 1.08
-_MAX_SQUARED_SKEWNESS = 0.06  # beyond this an outlier is at work, and has already widened the interval
-_FOLD_CORRELATION = 0.8  # at most 1 in theory; forests on pure noise need 0.5
+_FOLD_CORRELATION = 0.8  # at most 1 in theory, as for least squares; forests need 0.4 and boosting 0.8
 _ROUNDING = 1e-8
 _Z = 1.96
 _TAIL_RATE, _MILD_SKEWNESS, _MAX_TAIL_ALLOWANCE = 4.5, 0.1, 2.0  # set by simulation on log-normal features
@@ -48,6 +44,29 @@ def quantile_influence(mass: Floats, centres: Floats, scores: Floats) -> Floats:
     return influence - powers @ (np.linalg.pinv(root * powers, 1e-8) @ (root * influence))
 
 
+def training_scores(gradient: Floats, contrast: Floats) -> Floats:
+    """How each row moves each latent's importance as a training row: (y - p)(p - mean p) under squared loss.
+
+    CPI is linear in the fitted model, so this is of first order. `gradient` is the loss's derivative at the row
+    (rows x outputs), and `contrast` is rows x outputs x latents; both are on the link's scale.
+    """
+    return np.einsum("ik,ikj->ij", gradient, contrast) / -2
+
+
+def shrinkage_factor(estimates: Floats, training_mean: Floats, training_se: Floats) -> Floats:
+    """The multiple of CPI's training scores that SCPI and LOCO have, which is zero for an unbiased learner.
+
+    If the learner gives c times a signal of variance V, they are (2c - c^2) V and CPI is cV, so they move 2(1 - c)
+    times as fast. The training scores' mean is (1 - c) cV.
+    """
+    return 2 * training_mean / np.maximum(np.maximum(estimates - training_mean, 2 * training_se), 1e-300)
+
+
+def growth_allowance(estimates: Floats, se: Floats) -> Floats:
+    """What the upper side adds to the standard error of SCPI or LOCO, whose variance is proportional to their value."""
+    return _Z / 2 * se * (se / np.maximum(np.maximum(estimates, se), 1e-300))
+
+
 def missing_inflation(importance: Floats, observed: Floats, block_of: Indices) -> Floats:
     """How many times missing cells multiply the variance of the map's effect on each column.
 
@@ -83,11 +102,6 @@ def factor_leak(importance: Floats, total: float, map_rows: float) -> Floats:
 def rounding_floor(total: float) -> float:
     """Rounding in a model's own arithmetic must not pass for importance."""
     return _ROUNDING * total
-
-
-def skewness_allowance(skewness: Floats) -> Floats:
-    """The share by which to widen a standard error. Importance is a mean of squares, so it is always skewed."""
-    return _EDGEWORTH * np.minimum(skewness**2, _MAX_SQUARED_SKEWNESS)
 
 
 def tail_allowance(skewness: Floats) -> Floats:

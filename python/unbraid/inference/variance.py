@@ -1,14 +1,14 @@
 """Puts the terms together: from row scores and their sources of error to estimates with a covariance."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from unbraid._utils.arrays import Floats, sums_by
 from unbraid.inference import terms
 from unbraid.inference.covariance import RowErrors, cluster_robust, standard_errors
-from unbraid.inference.intervals import Estimates
+from unbraid.inference.estimates import Estimates
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,6 @@ class MapErrors:
     sizes: Mapping[str, Floats] = field(default_factory=dict)
     jumps: Floats | float = 0.0  # the least error that the map's noise can have under this model's jumps
     cut_allowance: Floats | float = 0.0
-    long_tails: bool = False  # whether draws never go beyond the observed values
 
     @classmethod
     def none(cls, width: int) -> "MapErrors":
@@ -31,39 +30,78 @@ class MapErrors:
         return cls(RowErrors(rows, np.zeros(0, np.intp), np.zeros(0), zeros), zeros, zeros, rows)
 
 
+@dataclass(frozen=True)
+class Refitting:
+    """What fitting the model on the same sample adds."""
+
+    training: RowErrors  # each row's influence as a training row
+    cross_fitted: bool  # whether those are the scored rows
+    averaged: bool  # whether the loss is that of a mean or reduced prediction, as in SCPI and LOCO
+
+
 def estimate(
-    scores: RowErrors, mapped: MapErrors, total: float, cross_fitted: bool, threads: int
+    scores: RowErrors, mapped: MapErrors, refitting: Refitting | None, total: float, threads: int
 ) -> Estimates:
     """`total` is the importance of all latents that have some."""
-    sampling, skewness = cluster_robust([scores, mapped.influence], threads)
-    plain_se, widening = standard_errors(sampling), 1 + terms.skewness_allowance(skewness)
-    unit_weights = sums_by(scores.units, scores.weights)
-    small_sample = terms.small_sample_error(scores.mean, plain_se * widening, mapped.lost_share, unit_weights)
-    floor = terms.rounding_floor(total) + mapped.leak
-    # Part of what jumps pass on may already be in the sampling error.
-    floor = np.hypot(
-        floor, mapped.jumps * np.sqrt(1 - np.minimum(plain_se / np.maximum(mapped.jumps, 1e-300), 1) ** 2)
-    )
-    added = {
-        "leak": floor[None],
-        "learned_map": mapped.jackknife,
-        "small_sample": -small_sample[None],
-        "cross_fitting": sampling[:0],
-    }
-    if cross_fitted:
-        added["cross_fitting"] = terms.cross_fitting_errors(scores.mean, cluster_robust([scores], threads)[0])
+    given_model = _error_rows([scores, mapped.influence], mapped, total, threads)
+    sizes = {"rows": scores.size, **mapped.sizes}
+    if refitting is None:
+        return _estimates(scores, given_model, sizes, mapped.cut_allowance)
 
+    shared = given_model.sampling[:0]
+    if refitting.cross_fitted:
+        shared = terms.cross_fitting_errors(scores.mean, cluster_robust([scores], threads)[0])
+    at_zero = np.vstack([shared, given_model.stacked])
+    training, allowance = refitting.training, mapped.cut_allowance
+    if refitting.averaged:
+        factor = terms.shrinkage_factor(scores.mean, training.mean, training.size)
+        training = replace(training, values=training.values * factor, mean=training.mean * factor)
+        allowance = allowance + terms.growth_allowance(scores.mean, standard_errors(at_zero))
+    whole = _error_rows([scores, mapped.influence, training], mapped, total, threads)
+
+    # Training scores have what the folds share. Where they come out smaller, the test's own term makes up the rest.
+    test_se, se = standard_errors(at_zero), standard_errors(whole.stacked)
+    short = np.sqrt(1 - np.minimum(se / np.maximum(test_se, 1e-300), 1) ** 2)
+    whole = replace(whole, added={"cross_fitting": at_zero * short, **whole.added})
+    return replace(
+        _estimates(scores, whole, sizes | {"training": training.size}, allowance), test_errors=at_zero
+    )
+
+
+@dataclass(frozen=True)
+class _ErrorRows:
+    sampling: Floats
+    added: dict[str, Floats]  # by the name of each further term. The last is the floor, a single row
+    tail: Floats  # what long tails add to the standard error on the upper side
+
+    @property
+    def stacked(self) -> Floats:
+        return np.vstack([self.sampling, *self.added.values()])
+
+
+def _error_rows(sources: list[RowErrors], mapped: MapErrors, total: float, threads: int) -> _ErrorRows:
+    scores = sources[0]
+    sampling, skewness = cluster_robust(sources, threads)
+    se = standard_errors(sampling)
+    unit_weights = sums_by(scores.units, scores.weights)
+    small_sample = terms.small_sample_error(scores.mean, se, mapped.lost_share, unit_weights)
+    # Part of what jumps pass on may already be in the sampling error.
+    jumps = mapped.jumps * np.sqrt(1 - np.minimum(se / np.maximum(mapped.jumps, 1e-300), 1) ** 2)
+    floor = np.hypot(terms.rounding_floor(total) + mapped.leak, jumps)
+    added = {"learned_map": mapped.jackknife, "small_sample": -small_sample[None], "leak": floor[None]}
+    return _ErrorRows(sampling, added, se * terms.tail_allowance(skewness))
+
+
+def _estimates(
+    scores: RowErrors, rows: _ErrorRows, sizes: dict[str, Floats], allowance: Floats | float
+) -> Estimates:
     # A row's score and its influences are correlated, so their joint variance is split in proportion to their own.
-    sizes = {"rows": scores.size, **mapped.sizes} if mapped.sizes else {"rows": plain_se}
-    together = np.maximum(standard_errors(np.array(list(sizes.values()))), 1e-300)
-    by_term = {name: plain_se * (size / together) for name, size in sizes.items()}
-    by_term["skewness"] = plain_se * np.sqrt(widening**2 - 1)
-    by_term |= {name: standard_errors(rows) for name, rows in added.items()}
-    upper_allowance = mapped.cut_allowance + mapped.long_tails * plain_se * terms.tail_allowance(skewness)
+    se, together = (
+        standard_errors(rows.sampling),
+        np.maximum(standard_errors(np.array(list(sizes.values()))), 1e-300),
+    )
+    by_term = {name: se * (size / together) for name, size in sizes.items()}
+    by_term |= {name: standard_errors(added) for name, added in rows.added.items()}
     return Estimates(
-        scores.values,
-        scores.mean,
-        np.vstack([sampling * widening, *added.values()]),
-        by_term,
-        upper_allowance,
+        scores.values, scores.mean, rows.stacked, by_term, allowance + rows.tail, ends_in_floor=True
     )

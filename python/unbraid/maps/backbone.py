@@ -16,6 +16,7 @@ from unbraid.maps.links import Terms, find_links
 from unbraid.maps.standardise import Projection, Standardiser, adjustment
 
 DENSE_IF_NARROW = "dense if narrow"  # what "auto" means beside a flow map in format 1
+_MAX_GROWN = 5000  # each round tests every pair again
 MAX_DENSE = 2000
 
 
@@ -60,13 +61,7 @@ class Backbone:
         taken = [block for each in others for block in each.part.layout.blocks]
         free = ~np.isin(data.movable, np.concatenate([data.movable[:0], *taken]))
         terms = None if self.dense else Terms.of(self.standardised(layout), layout, data, degree=1)
-        blocks = (
-            []
-            if not free.any()
-            else [data.movable[free]]
-            if terms is None
-            else self._blocks(terms, layout, free)
-        )
+        blocks = self._blocks(terms, layout, free) if free.any() else []
         own = [*self.shared, *([Assignment(GaussianPart(blocks, data, self.covariates))] if blocks else [])]
         others = [
             each if each.replicate is None else replace(each, replicate=len(own) + each.replicate)
@@ -82,9 +77,11 @@ class Backbone:
     def linked(self, terms: Terms, widths: Indices) -> Indices:
         """Each variable's block under Gaussian OT."""
         labels = connected(find_links(terms), widths, self.widest_block)
-        return grown(labels, terms) if self.widest_block is None else labels
+        return grown(labels, terms, widths, self.widest_block) if len(terms) <= _MAX_GROWN else labels
 
-    def _blocks(self, terms: Terms, layout: Layout, free: Flags) -> list[Indices]:
+    def _blocks(self, terms: Terms | None, layout: Layout, free: Flags) -> list[Indices]:
+        if terms is None:
+            return [layout.columns[free]]
         terms = terms if free.all() else terms.only(np.flatnonzero(free))
         blocks = members(self.linked(terms, layout.widths[free]), layout.columns[free])
         if self.widest_block is None:

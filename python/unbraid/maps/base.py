@@ -43,6 +43,14 @@ class Part(ABC):
     ) -> tuple[Perturbation, Floats]:
         """The rows after these steps (rows x coordinates x draws), and attribution weights for all or each."""
 
+    def learned_contrast(self, latents: Floats, slopes: Slopes) -> Floats:
+        """The function of a row whose product with its residual moves a refitted model's importance.
+
+        For counterfactual rows that are like real ones, it is the prediction less its mean over the draws:
+        rows x outputs x latents.
+        """
+        return -slopes.mean_change
+
     def sensitivity(self, rows: Rows, latents: Floats, slopes: Slopes, threads: int) -> Sensitivity:
         """What `error` needs from one batch. The batches' answers are added."""
         return Sensitivity()

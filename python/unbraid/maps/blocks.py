@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.cluster.hierarchy import DisjointSet
 from scipy.sparse.csgraph import connected_components
 
-from unbraid._utils.arrays import Floats, Indices, starts_of
+from unbraid._utils.arrays import Floats, Indices, distinct, starts_of
 from unbraid.inference import terms as error_terms
 from unbraid.maps.layout import Layout
 from unbraid.maps.links import Links, Terms, find_links
@@ -43,7 +43,7 @@ def members(labels: Indices, items: Indices) -> list[Indices]:
     )
 
 
-def grown(labels: Indices, terms: Terms) -> Indices:
+def grown(labels: Indices, terms: Terms, widths: Indices, widest: int | None) -> Indices:
     """Joins blocks through their leading components, which show links that are too weak in any one pair."""
     variables, family = np.arange(len(terms)), len(terms) * (len(terms) - 1) // 2
     for _ in range(_MAX_ROUNDS):
@@ -56,10 +56,11 @@ def grown(labels: Indices, terms: Terms) -> Indices:
             replace(terms, values=np.vstack(values), starts=starts, freedom=np.hstack(freedoms)),
             family=family,
         )
-        if not len(links.first):
+        joined = connected(links, np.array([widths[block].sum() for block in blocks]), widest)
+        if len(distinct(joined)) == len(blocks):
             break
         labels = np.empty_like(labels)
-        labels[np.concatenate(blocks)] = np.repeat(connected(links, np.diff(starts)), list(map(len, blocks)))
+        labels[np.concatenate(blocks)] = np.repeat(joined, list(map(len, blocks)))
     return labels
 
 

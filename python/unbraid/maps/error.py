@@ -16,11 +16,13 @@ _NOTHING = partial(np.zeros, 0)
 
 
 class Slopes(NamedTuple):
-    """How a batch's predictions and scores vary with each latent coordinate, as in cpp/scoring/reduce.hpp."""
+    """How a batch's predictions and scores vary with each latent, as in cpp/scoring/reduce.hpp."""
 
     prediction_slope: Floats
     step_gradient: Floats
     score_slope: Floats
+    own_gradient: Floats
+    mean_change: Floats
 
 
 @dataclass(frozen=True)

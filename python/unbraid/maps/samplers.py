@@ -4,6 +4,7 @@ A latent here is a feature or a group of them, drawn jointly.
 """
 
 from abc import abstractmethod
+from functools import cached_property
 
 import numpy as np
 
@@ -11,10 +12,12 @@ from unbraid._utils.arrays import Floats, Indices, starts_of
 from unbraid.maps.attribution import Attribution
 from unbraid.maps.base import Part
 from unbraid.maps.data import MapData, Rows
-from unbraid.maps.error import MapError, NoInfluence, Sensitivity
+from unbraid.maps.error import MapError, NoInfluence, Sensitivity, Slopes
 from unbraid.maps.layout import Layout
 from unbraid.maps.perturbation import Form, Perturbation, Reach
 from unbraid.maps.standardise import Standardiser
+
+_MAX_INVERTED = 2000
 
 
 class GroupPart(Part):
@@ -81,6 +84,27 @@ class MarginalPart(GroupPart):
         return dict(
             zip(self.columns, self.layout.split(steps * self.standardise.scale[:, None]), strict=True)
         )
+
+    def learned_contrast(self, latents: Floats, slopes: Slopes) -> Floats:
+        """These rows are unlike real ones, and a learner finds a column's effect from its residual on the others.
+
+        So the contrast has the variance inflation of least squares, which bounds that of a learner that shrinks.
+        """
+        if self._precision is None:
+            return -slopes.mean_change
+        beyond = slopes.prediction_slope * (latents @ self._precision - latents)[:, None]
+        return 2 * np.add.reduceat(beyond, self.latent_starts[:-1], axis=2) - slopes.mean_change
+
+    @cached_property
+    def _precision(self) -> Floats | None:
+        """With a ridge of 1/m. None for a table too wide for least squares."""
+        rows = self.data.rows
+        if self.layout.width > min(len(rows) / 2, _MAX_INVERTED):
+            return None
+        standard, identity = self.standardise(rows), np.eye(self.layout.width)
+        return np.linalg.solve(
+            (standard.T * rows.weights) @ standard + identity / len(rows), identity
+        ).astype(np.float64)
 
     def error(self, importance: Floats, sensitivity: Sensitivity, total: float, threads: int) -> MapError:
         return MapError.unshared(NoInfluence.NEGLIGIBLE, np.zeros(len(self.groups)))

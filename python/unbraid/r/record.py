@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from unbraid.inference.intervals import Estimates
+from unbraid.inference.estimates import Estimates
 from unbraid.maps.quality import Diagnostics
 from unbraid.r import host
 from unbraid.r.wire import Attributed, plain, strings
@@ -44,6 +44,10 @@ def as_record(result: Result, diagnose: bool = True) -> Attributed:
         "error_terms": as_table(result.error_terms),
         "upper_allowance_X": result.features.upper_allowance,
         "upper_allowance_Z": result.latents.upper_allowance,
+        "test_errors_X": result.features.test_errors,
+        "test_errors_Z": result.latents.test_errors,
+        "ends_in_floor": result.features.ends_in_floor,
+        "split_se": None if result.split_se is None else by_feature(result.split_se),
         "errors_X": by_feature(result.features.errors),
         "errors_Z": by_feature(result.latents.errors),
         "weights": by_feature(result.weights, names) if len(names) <= _MAX_DENSE_WEIGHTS else None,
@@ -90,14 +94,18 @@ def from_record(record: dict[str, Any]) -> Result:
     if diagnostics is not None:
         diagnostics = _restored(Diagnostics, diagnostics)
     no_rows = np.zeros((0, count))
+
+    def estimates(target: str) -> Estimates:
+        values, errors = record[f"phi_{target}"], record[f"errors_{target}"]
+        allowance, at_zero = record.get(f"upper_allowance_{target}"), record.get(f"test_errors_{target}")
+        return Estimates(
+            no_rows, values, errors, {}, allowance, at_zero, bool(plain(record.get("ends_in_floor")))
+        )
+
     return Result(
         feature_names=record["feature_names"],
-        features=Estimates(
-            no_rows, record["phi_X"], record["errors_X"], upper_allowance=record.get("upper_allowance_X")
-        ),
-        latents=Estimates(
-            no_rows, record["phi_Z"], record["errors_Z"], upper_allowance=record.get("upper_allowance_Z")
-        ),
+        features=estimates("X"),
+        latents=estimates("Z"),
         rows=record["rows"] - 1,
         mc_se=record["mc_se"],
         sparse_weights=sparse.csr_array((count, count)),
@@ -106,6 +114,7 @@ def from_record(record: dict[str, Any]) -> Result:
         notes=tuple(record["notes"]),
         sample=Sample(np.zeros(0, dtype=np.intp), no_rows, {}),
         map_check=diagnostics,
+        split_se=record.get("split_se"),
         versions=(),
     )
 

@@ -12,7 +12,8 @@ from unbraid._utils.arrays import Floats, Indices
 from unbraid._utils.atomic import PathLike, replacing
 from unbraid._utils.validation import one_of, positions_of
 from unbraid.data.groups import read_groups
-from unbraid.inference.intervals import Estimates, Quantities, Reference, interval_table
+from unbraid.inference.estimates import Estimates, Quantities
+from unbraid.inference.intervals import Reference, interval_table
 from unbraid.maps.diagnostics import MapCheck
 from unbraid.maps.quality import Diagnostics
 from unbraid.results.settings import Settings
@@ -56,6 +57,8 @@ class Result:
         zero, and for long tails.
     mc_se : ndarray
         An estimate of the Monte Carlo error in `phi_X`, which `se_X` already includes.
+    split_se : ndarray or None
+        With `n_repeats` above 1, the part of `se_X` that comes from the choice of folds.
     weights : ndarray, features x latents
         Mean squared-Jacobian weights.
     evaluator : {"trees", "linear", "predict"}
@@ -80,10 +83,18 @@ class Result:
     map_check: MapCheck | Diagnostics | None
     sample_weight: Floats | None = None
     clusters: Indices | None = None
+    split_se: Floats | None = None
     versions: tuple[tuple[str, str], ...] = field(default_factory=loaded_versions)
 
     def __post_init__(self) -> None:
-        for array in (self.feature_names, self.rows, self.mc_se, self.sample_weight, self.clusters):
+        for array in (
+            self.feature_names,
+            self.rows,
+            self.mc_se,
+            self.sample_weight,
+            self.clusters,
+            self.split_se,
+        ):
             if array is not None:
                 array.flags.writeable = False
 

@@ -24,6 +24,7 @@ class Settings:
     meaning: str  # what a score is, and what zero means
     marginals: str = "linear"
     missing: str = "kept"
+    n_repeats: int = 1
 
     @property
     def has_draws(self) -> bool:

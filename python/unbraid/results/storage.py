@@ -10,7 +10,7 @@ from scipy import sparse
 from unbraid._utils.archive import load_archive, write_archive
 from unbraid._utils.atomic import PathLike
 from unbraid._utils.checked import Arrays
-from unbraid.inference.intervals import Estimates
+from unbraid.inference.estimates import Estimates
 from unbraid.maps.quality import Diagnostics
 from unbraid.results.result import Result, Sample
 from unbraid.results.settings import Settings
@@ -29,6 +29,7 @@ class _Meta(msgspec.Struct):
     labels: list[list[str] | None]
     diagnostics: dict[str, Any] | None  # the fields of `Diagnostics`, apart from its array
     error_terms: tuple[str, ...] = ()
+    ends_in_floor: bool = False
 
 
 def save(result: Result, path: PathLike) -> None:
@@ -43,6 +44,7 @@ def save(result: Result, path: PathLike) -> None:
         labels=[result.sample.labels.get(at) for at in range(len(result.feature_names))],
         diagnostics=None if result.diagnostics is None else asdict(result.diagnostics),
         error_terms=tuple(result.features.terms),
+        ends_in_floor=result.features.ends_in_floor,
     )
     arrays: dict[str, np.ndarray | None] = {
         "rows": result.rows,
@@ -54,6 +56,7 @@ def save(result: Result, path: PathLike) -> None:
         "sample_values": result.sample.values,
         "sample_weight": result.sample_weight,
         "clusters": result.clusters,
+        "split_se": result.split_se,
         "error_terms": np.array(list(result.features.terms.values())) if meta.error_terms else None,
     }
     for target, estimates in (("X", result.features), ("Z", result.latents)):
@@ -61,6 +64,7 @@ def save(result: Result, path: PathLike) -> None:
         arrays[f"ueifs_{target}"] = estimates.row_scores
         arrays[f"errors_{target}"] = estimates.errors
         arrays[f"upper_allowance_{target}"] = estimates.upper_allowance
+        arrays[f"test_errors_{target}"] = estimates.test_errors
     if meta.diagnostics is not None:
         arrays["pair_dcor"] = meta.diagnostics.pop("pair_dcor")
     write_archive(
@@ -94,10 +98,10 @@ def _result(meta: _Meta, arrays: Arrays) -> Result:
     return Result(
         feature_names=np.array(names, dtype=object),
         features=replace(
-            _estimates(arrays, "X", len(rows), len(names)),
+            _estimates(arrays, "X", len(rows), meta),
             terms=dict(zip(meta.error_terms, terms, strict=True)),
         ),
-        latents=_estimates(arrays, "Z", len(rows), len(names)),
+        latents=_estimates(arrays, "Z", len(rows), meta),
         rows=rows,
         mc_se=arrays.floats("mc_se", len(names)),
         sparse_weights=_weights(arrays, len(names)),
@@ -106,21 +110,31 @@ def _result(meta: _Meta, arrays: Arrays) -> Result:
         notes=meta.notes,
         sample=_sample(meta.labels, arrays, len(rows), len(names)),
         map_check=_diagnostics(meta.diagnostics, arrays, names),
-        sample_weight=arrays.floats("sample_weight", len(rows)) if "sample_weight" in arrays.stored else None,
+        sample_weight=arrays.optional_floats("sample_weight", len(rows)),
+        split_se=arrays.optional_floats("split_se", len(names)),
         clusters=arrays.indices("clusters", len(rows), np.inf) if "clusters" in arrays.stored else None,
         versions=tuple(meta.versions.items()),
     )
 
 
-def _estimates(arrays: Arrays, target: str, rows: int, width: int) -> Estimates:
+def _estimates(arrays: Arrays, target: str, rows: int, meta: _Meta) -> Estimates:
+    width = len(meta.feature_names)
     values, errors = arrays.floats(f"phi_{target}", width), arrays.floats(f"errors_{target}", None, width)
     if not (rows and len(errors)):
         raise ValueError("it holds no rows")
-    optional = f"upper_allowance_{target}"
-    allowance = arrays.floats(optional, width) if optional in arrays.stored else None
-    if not all(np.isfinite(each).all() for each in (values, errors, allowance) if each is not None):
+    allowance = arrays.optional_floats(f"upper_allowance_{target}", width)
+    at_zero = arrays.optional_floats(f"test_errors_{target}", None, width)
+    if not all(np.isfinite(each).all() for each in (values, errors, allowance, at_zero) if each is not None):
         raise ValueError("an estimate or its error is not finite")
-    return Estimates(arrays.floats(f"ueifs_{target}", rows, width), values, errors, upper_allowance=allowance)
+    return Estimates(
+        arrays.floats(f"ueifs_{target}", rows, width),
+        values,
+        errors,
+        {},
+        allowance,
+        at_zero,
+        meta.ends_in_floor,
+    )
 
 
 def _weights(arrays: Arrays, width: int) -> sparse.csr_array:

@@ -13,6 +13,7 @@ from unbraid._utils.validation import positions_of
 from unbraid.data.design import Design
 from unbraid.data.outcomes import Outcome, read_clusters, read_weights
 from unbraid.data.table import Table
+from unbraid.inference.covariance import standard_errors
 from unbraid.maps.data import MapData, Rows
 from unbraid.maps.scale import Scale
 from unbraid.scoring.folds import Fold
@@ -45,9 +46,15 @@ class Dataset:
         weights, clusters = read_weights(sample_weight, len(table)), read_clusters(clusters, len(table))
         folds = plan(clusters) if plan else [Fold(None, np.arange(len(table)))]
         times = np.bincount(np.concatenate([fold.test for fold in folds]), minlength=len(table))
-        cross_fitted = any(fold.train is not None and times[fold.train].any() for fold in folds)
+        trained_on = distinct(*(fold.train for fold in folds if fold.train is not None))
         scored = np.where(times > 0, weights, 0)
-        design = Design(scored / max(scored.sum(), 1e-300), times, clusters, cross_fitted)
+        design = Design(
+            scored / max(scored.sum(), 1e-300),
+            times,
+            clusters,
+            bool(times[trained_on].any()),
+            len(trained_on),
+        )
         if len(distinct(design.units(np.flatnonzero(scored)))) < 2:
             raise ValueError(
                 "too few rows are scored: a standard error needs at least two rows or clusters with weight"
@@ -73,6 +80,18 @@ class Dataset:
         if len(chosen) > most:
             chosen = np.sort(generator(self.seed, "rows").choice(chosen, most, replace=False))
         return row_ids[chosen], self.table.cells(row_ids[chosen]), weights[chosen] / weights[chosen].sum()
+
+    def split_errors(self, by_fold: Floats) -> Floats | None:
+        """The standard error that the choice of folds leaves in estimates, from each fold's weighted sums."""
+        repeats = np.array([fold.repeat for fold in self.folds])
+        if not repeats.any():
+            return None
+        in_repeat, row_weights = repeats == np.arange(repeats.max() + 1)[:, None], self.design.fold_weights
+        weights = in_repeat @ [row_weights[fold.test].sum() for fold in self.folds]
+        estimates = in_repeat @ by_fold / weights[:, None]
+        return standard_errors(estimates - estimates.mean(axis=0)) / np.sqrt(
+            len(weights) * (len(weights) - 1)
+        )
 
     def outputs(self, groups: list[str] | None) -> Indices:
         """The positions, among the table's columns or these groups, that a result reports."""

@@ -1,15 +1,17 @@
 """From a finished tally to estimates: gathers each part's sources of error for `inference`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from unbraid._utils.arrays import Floats, Indices, distinct
+from unbraid._utils.memory import map_row_limit
 from unbraid.data.design import Design
 from unbraid.inference import terms
 from unbraid.inference.covariance import RowErrors
-from unbraid.inference.intervals import Estimates
-from unbraid.inference.variance import MapErrors, estimate
+from unbraid.inference.estimates import Estimates
+from unbraid.inference.variance import MapErrors, Refitting, estimate
 from unbraid.maps.blocks import Cuts
 from unbraid.maps.data import Rows
 from unbraid.maps.error import Influence, MapError, NoInfluence
@@ -27,6 +29,15 @@ def scored_rows(row_scores: Floats, design: Design, kept: Indices) -> RowErrors:
     if row_scores.shape != (len(rows), len(kept)):
         row_scores = row_scores[np.ix_(rows, kept)]
     return RowErrors.about_mean(row_scores, design.units(rows), design.weights[rows])
+
+
+def refitting_of(training_scores: Floats, design: Design, kept: Indices, averaged: bool) -> Refitting:
+    training = scored_rows(training_scores, design, kept)
+    if not design.cross_fitted:  # the scored rows stand in for the training rows, which are others
+        weights = training.weights * np.sqrt(len(training.weights) / design.trained_on)
+        beyond = len(design.weights) + map_row_limit(1)  # the units of X and of any `data`
+        training = replace(training, units=training.units + beyond, weights=weights)
+    return Refitting(training, design.cross_fitted, averaged)
 
 
 def estimates_of(
@@ -77,10 +88,12 @@ def estimates_of(
             {name: size[kept] for name, size in sizes.items()},
             jumps[kept],
             hidden[kept],
-            long_tails=any(each.assignment.part.data.scale.ranked for each, _ in tally.parts),
         )
         scores = scored_rows(tally.row_scores[target], design, kept)
-        both.append(estimate(scores, mapped, total, design.cross_fitted, threads))
+        refitting = None
+        if tally.training_scores is not None:
+            refitting = refitting_of(tally.training_scores[target], design, kept, tally.averaged)
+        both.append(estimate(scores, mapped, refitting, total, threads))
     return both
 
 
@@ -89,8 +102,12 @@ def _importance_and_roughness(tally: Tally, threads: int) -> Floats:
     both = np.zeros((2, tally.width))
     for sampler, part_sums in tally.parts:
         attribution, sums = sampler.assignment.part.attribution, part_sums.scored
+        per_length = sums.small_steps.score / np.maximum(sums.small_steps.length, 1e-300)
         importance = np.maximum(sums.importance, 0)
-        of_latents = np.stack([importance, importance * sums.response.roughness * _MEAN_STEP])
+        # Even a pure threshold does not feel a small step by more than this.
+        of_latents = np.stack(
+            [importance, np.clip(sums.weight * per_length * _MEAN_STEP, 0, 1.5 * importance)]
+        )
         both[:, attribution.outputs] += attribution.to_outputs(
             sums.attribution[None] / sums.weight, of_latents, threads
         )

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from unbraid._utils.arrays import Floats, seed_for, spaced
+from unbraid._utils.arrays import Floats, Indices, seed_for, spaced
+from unbraid.data.table import Table
 from unbraid.evaluators import Evaluator, PredictEvaluator, choose_evaluator, predict_cells
-from unbraid.losses import Loss
+from unbraid.losses import Kernel, Loss
 from unbraid.maps.perturbation import Perturbation
 from unbraid.models import Model
 from unbraid.scoring.dataset import Dataset
@@ -20,8 +21,22 @@ _PROBE_ROWS = 64
 class FittedFold:
     model: Model
     evaluator: Evaluator
-    probe: Floats  # predictions on a few of the fold's rows
+    probe: Floats  # predictions on the probe rows
     why_predict: str | None
+
+
+@dataclass(frozen=True)
+class _Centred:
+    evaluator: Evaluator
+    centre: float
+
+    @property
+    def name(self) -> str:
+        return self.evaluator.name
+
+    def __call__(self, table: Table, moves: Perturbation, threads: int) -> tuple[Floats, Floats]:
+        own, moved = self.evaluator(table, moves, threads)
+        return own - self.centre, moved - self.centre
 
 
 @dataclass(frozen=True)
@@ -48,12 +63,29 @@ class Fitter:
         fold, table = self.dataset.folds[number], self.dataset.table
         X = None if fold.train is None else table.container.take(fold.train)
         model = self.fit_model(number, X, threads)
-        probe = table.cells(fold.test[spaced(len(fold.test), _PROBE_ROWS)])
+        probe = table.cells(self.probe_rows(number))
         expected = predict_cells(model.probe, table, probe.copy())
-        if not self.native or model.is_function:
-            return FittedFold(model, PredictEvaluator(model, self.batch_size), expected, None)
-        evaluator, why = choose_evaluator(model, table, probe, expected, self.batch_size)
+        evaluator: Evaluator = PredictEvaluator(model, self.batch_size)
+        why = None
+        if self.native and not model.is_function:
+            evaluator, why = choose_evaluator(model, table, probe, expected, self.batch_size)
+        if self.centres_risk:
+            evaluator = _Centred(evaluator, float(expected.mean()))
         return FittedFold(model, evaluator, expected, why)
+
+    @property
+    def centres_risk(self) -> bool:
+        """A log hazard ratio is defined up to a constant, and each refitted model has its own."""
+        outcome, loss = self.dataset.outcome, self.loss
+        is_survival = outcome is not None and outcome.kind == "survival"
+        return (
+            is_survival and (loss is None or loss.kernel is Kernel.COX) and self.dataset.design.trained_on > 0
+        )
+
+    def probe_rows(self, number: int) -> Indices:
+        """A few of the fold's rows; or, for risk scores to be centred on, the same rows in every fold."""
+        rows = np.arange(len(self.dataset.table)) if self.centres_risk else self.dataset.folds[number].test
+        return rows[spaced(len(rows), _PROBE_ROWS)]
 
     def objective(self, fitted: list[FittedFold], threads: int) -> Objective:
         dataset, table = self.dataset, self.dataset.table

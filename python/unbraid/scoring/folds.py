@@ -15,12 +15,15 @@ from unbraid.data.table import Table
 from unbraid.models import Model
 
 DEFAULT_FOLDS = 5
+# A table this small is cheap to refit, and one split of it is noisy.
+_SMALL_ROWS, _SMALL_COLUMNS, _SMALL_REPEATS = 300, 100, 5
 
 
 @dataclass(frozen=True)
 class Fold:
     train: Indices | None  # None: the model as it was given
     test: Indices
+    repeat: int = 0
 
 
 def check_cv(cv: Any) -> Any:
@@ -38,11 +41,21 @@ def check_cv(cv: Any) -> Any:
 
 
 def plan_folds(
-    model: Model, cv: Any, table: Table, outcome: Outcome | None, seed: int, clusters: Indices | None
+    model: Model,
+    cv: Any,
+    repeats: int | None,
+    table: Table,
+    outcome: Outcome | None,
+    seed: int,
+    clusters: Indices | None,
 ) -> list[Fold]:
     if cv == "prefit" or (cv is None and outcome is None):
         if not model.fitted:
             raise ValueError(f"{model.name} is not fitted; fit it first, or pass y and leave out cv='prefit'")
+        if repeats not in (None, 1):
+            raise ValueError(
+                "n_repeats repeats the cross-fitting, but this model is used as it is; leave it out"
+            )
         return [Fold(None, np.arange(len(table)))]
     if cv is None and model.fitted:
         raise ValueError(
@@ -63,8 +76,23 @@ def plan_folds(
     if outcome.kind == "survival" and model.task not in ("risk", "unknown"):
         raise ValueError(f"y is a survival outcome, but {model.name} cannot be fitted to censored times")
 
-    splits = cv if isinstance(cv, list) else _splits(cv, table, outcome, clusters, seed)
-    folds = [Fold(*(_row_ids(rows, len(table)) for rows in pair)) for pair in splits]
+    if repeats is None:
+        small = len(table) <= _SMALL_ROWS and len(table.names) <= _SMALL_COLUMNS
+        repeats = _SMALL_REPEATS if small and cv is None else 1
+    shuffles = (
+        cv is None or isinstance(cv, int) or (hasattr(cv, "random_state") and getattr(cv, "shuffle", True))
+    )
+    if repeats > 1 and not shuffles:
+        raise ValueError(
+            "n_repeats needs other folds each time, so cv must be a number or a splitter that shuffles"
+        )
+    folds = [
+        Fold(_row_ids(train, len(table)), _row_ids(test, len(table)), repeat)
+        for repeat in range(repeats)
+        for train, test in (
+            cv if isinstance(cv, list) else _splits(cv, table, outcome, clusters, seed, repeat)
+        )
+    ]
     if not folds:
         raise ValueError("cv gave no splits")
     units = np.arange(len(table)) if clusters is None else clusters
@@ -81,10 +109,12 @@ def plan_folds(
     return folds
 
 
-def _splits(cv: Any, table: Table, outcome: Outcome, clusters: Indices | None, seed: int) -> Iterable[tuple]:
+def _splits(
+    cv: Any, table: Table, outcome: Outcome, clusters: Indices | None, seed: int, repeat: int
+) -> Iterable[tuple]:
     from sklearn import model_selection
 
-    y = outcome.labels
+    y, seed = outcome.labels, seed_for(seed, "folds", repeat) if repeat else seed_for(seed, "folds")
     if cv is None or isinstance(cv, int):
         count, units = cv or DEFAULT_FOLDS, len(table) if clusters is None else clusters.max() + 1
         if count > units:
@@ -95,14 +125,14 @@ def _splits(cv: Any, table: Table, outcome: Outcome, clusters: Indices | None, s
             splitter = model_selection.StratifiedKFold if stratified else model_selection.KFold
         else:
             splitter = model_selection.StratifiedGroupKFold if stratified else model_selection.GroupKFold
-        cv = splitter(count, shuffle=True, random_state=seed_for(seed, "folds"))
+        cv = splitter(count, shuffle=True, random_state=seed)
         if stratified:  # numbered as they appear, so that renaming the classes changes no fold
             _, first, codes = np.unique(y, return_index=True, return_inverse=True)
             y = np.argsort(np.argsort(first))[codes]
     else:
         cv = copy.deepcopy(cv)  # its generator, if it has one, must not advance
-        if getattr(cv, "random_state", 0) is None:
-            cv.random_state = seed_for(seed, "folds")
+        if repeat or getattr(cv, "random_state", 0) is None:
+            cv.random_state = seed
     return cv.split(table.container.native, y, **({} if clusters is None else {"groups": clusters}))
 
 

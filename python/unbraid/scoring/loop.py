@@ -9,16 +9,17 @@ from unbraid._core import core
 from unbraid._utils.arrays import Floats, Indices, runs
 from unbraid.data.table import Table
 from unbraid.evaluators import Evaluator
+from unbraid.inference import terms
 from unbraid.maps.data import Rows
 from unbraid.maps.error import Slopes
 from unbraid.maps.perturbation import Form
 from unbraid.scoring.draws import BINS, Sampler
 from unbraid.scoring.objective import Objective
-from unbraid.scoring.sums import PartSums, Rescoring, Response, Sums
+from unbraid.scoring.sums import PartSums, Rescoring, SmallSteps, Sums
 
 _BATCH_SIZE = 1 << 19  # doubles in a batch's largest array
 _REPLICATE_STRIDE = 3
-_RESPONSE_ROWS = 200
+_SMALL_STEP_ROWS = 250
 _SMALL_STEP = 0.25
 
 
@@ -32,6 +33,7 @@ class Job:
     weights: Floats  # each row's weight, divided among the folds that score it
     evaluators: list[Evaluator]  # for each fold
     samplers: list[Sampler]  # for each part of the map
+    refitted: bool  # whether the models were fitted here, so that rows need their training scores
 
     @property
     def redraw_stride(self) -> int:
@@ -68,15 +70,18 @@ def plan_batches(job: Job, tests: list[Indices], outputs: int) -> Iterator[Batch
 
 
 def score_batch(job: Job, batch: Batch, threads: int) -> tuple[Floats, PartSums]:
-    """Row scores, (features, latents) x rows x outputs, and their sums."""
+    """Row scores and their sums. The scores are layers x rows x outputs.
+
+    The layers are those of the features and of their latents, and then the same for any training scores.
+    """
     sampler, evaluator = job.samplers[batch.sampler], job.evaluators[batch.fold]
     cells, scale = job.table.cells(batch.row_ids), sampler.assignment.part.data.scale
     rows = Rows(batch.row_ids, cells, scale.positions(cells, threads), job.weights[batch.row_ids])
     scores, sums = _score_rows(job, evaluator, sampler, rows, threads)
 
     def rescored(other: Sampler, chosen: Indices) -> Rescoring:
-        again = _score_rows(job, evaluator, other, rows[chosen], threads)[0] if len(chosen) else 0
-        change = (again - scores[:, chosen]) * rows.weights[chosen, None]
+        again = _score_rows(job, evaluator, other, rows[chosen], threads)[0][:2] if len(chosen) else 0
+        change = (again - scores[:2, chosen]) * rows.weights[chosen, None]
         return Rescoring(rows.weights[chosen].sum(), change.sum(axis=1), np.square(change).sum(axis=1))
 
     redrawn = rescored(replace(sampler, lattice=sampler.second_lattice), batch.redrawn)
@@ -97,14 +102,17 @@ def _score_rows(
 
     # Averaging the changes keeps a latent that moves nothing at exactly zero.
     points = own[..., None] + (moved - own[..., None, None]).mean(axis=3) if job.averaged else moved
-    losses, loss_slopes = objective.evaluate(rows.row_ids, own, points.reshape(*own.shape, -1), threads)
-    scores, slopes, bin_scores, bin_weights = core.reduce(
+    points = points.reshape(*own.shape, -1)
+    losses, loss_slopes = objective.evaluate(rows.row_ids, own, points, threads)
+    own_losses, own_slopes = objective.at_own(rows.row_ids, own, points, threads)
+    scores, by_latent, bin_scores, bin_weights = core.reduce(
         averaged=job.averaged,
-        local=part.data.scale.ranked,
-        smallest_probability=objective.smallest_probability,
+        link=objective.link,
+        smallest=objective.loss.parameter,
         own=own,
         moved=moved,
-        own_losses=objective.evaluate(rows.row_ids, own, own[..., None], threads)[0],
+        own_slopes=own_slopes,
+        own_losses=own_losses,
         losses=losses,
         loss_slopes=loss_slopes,
         steps=steps,
@@ -115,9 +123,9 @@ def _score_rows(
         weights=rows.weights,
         threads=threads,
     )
-    check_finite(scores, objective)
+    _check_finite(scores, objective)
 
-    shared = len(attribution) == 1
+    slopes, shared = Slopes(*by_latent), len(attribution) == 1
     sums = Sums(
         weight=rows.weights.sum(),
         importance=np.einsum("i,ij->j", rows.weights, scores),
@@ -126,27 +134,47 @@ def _score_rows(
         else np.einsum("i,ij->j", rows.weights, attribution),
         bin_scores=bin_scores,
         bin_weights=bin_weights,
-        sensitivity=part.sensitivity(rows, latents, Slopes(*slopes), threads),
-        response=_response(job, rows, part.latent_starts, steps, own, moved),
+        sensitivity=part.sensitivity(rows, latents, slopes, threads),
+        small_steps=_small_steps(job, rows, part.latent_starts, steps, own, moved),
     )
-    of_features = part.attribution.to_outputs(attribution, scores, threads)
-    return np.stack([of_features, scores if part.attribution.per_output else of_features]), sums
+    of_latents, layers = [scores], []
+    if job.refitted:
+        of_latents.append(terms.training_scores(slopes.own_gradient, part.learned_contrast(latents, slopes)))
+    for each in of_latents:
+        of_features = part.attribution.to_outputs(attribution, each, threads)
+        layers += [of_features, each if part.attribution.per_output else of_features]
+    return np.stack(layers), sums
 
 
-def _response(
+def _small_steps(
     job: Job, rows: Rows, latent_starts: Indices, steps: Floats, own: Floats, moved: Floats
-) -> Response:
-    some = np.flatnonzero(rows.row_ids % max(1, len(job.table) // _RESPONSE_ROWS) == 0)
-    lengths = np.abs(steps[some])
+) -> SmallSteps:
+    some = np.flatnonzero(rows.row_ids % max(1, len(job.table) // _SMALL_STEP_ROWS) == 0)
+    lengths, outputs = np.abs(steps[some]), moved.shape[1]
     if lengths.shape[1] > moved.shape[2]:
         lengths = np.add.reduceat(lengths, latent_starts[:-1], axis=1)
-    change, small = moved[some] - own[some, :, None, None], lengths < _SMALL_STEP
-    squares = np.einsum("ikjb,ikjb->ijb", change, change)
-    by_latent = (each.sum(axis=0).sum(axis=1) for each in (squares, small * lengths, small * squares))
-    return Response(len(some) * steps.shape[2], *by_latent)
+    if not len(some):
+        return SmallSteps(*np.zeros((2, moved.shape[2])))
+    points = np.concatenate([own[some, :, None], moved[some].reshape(len(some), outputs, -1)], axis=2)
+    losses = job.objective.evaluate(rows.row_ids[some], own[some], points, 1)[0]
+    scores = (losses[:, 1:] - losses[:, :1]).reshape(lengths.shape) / 2
+    weights = rows.weights[some, None, None] * (lengths < _SMALL_STEP)
+    return SmallSteps(*(np.einsum("ijb,ijb->j", weights, each) for each in (lengths, scores)))
 
 
-def check_finite(scores: Floats, objective: Objective) -> None:
+def score_refits(
+    objective: Objective, row_ids: Indices, own: Floats, reduced: Floats, threads: int
+) -> Floats:
+    """Row scores and training scores, from reduced models' predictions (rows x outputs x models)."""
+    own, reduced = objective.checked(own), objective.checked(reduced)
+    own_losses, own_slopes = objective.at_own(row_ids, own, reduced, threads)
+    scores = objective.evaluate(row_ids, own, reduced, threads)[0] - own_losses[:, None]
+    _check_finite(scores, objective)
+    gradient, changes = core.on_link_scale(objective.link, objective.loss.parameter, own, own_slopes, reduced)
+    return np.stack([scores, terms.training_scores(gradient, -changes)])
+
+
+def _check_finite(scores: Floats, objective: Objective) -> None:
     if not np.isfinite(scores).all():
         raise ValueError(
             f"loss {objective.loss.name!r} is NaN or infinite at some of the model's predictions"

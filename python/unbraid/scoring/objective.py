@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import IntEnum
 
 import numpy as np
 
@@ -14,6 +15,14 @@ from unbraid.models import Model
 from unbraid.scoring.survival import baseline_hazards, censoring_weights
 
 
+class Link(IntEnum):
+    """Mirrors `Link` in cpp/scoring/reduce.hpp."""
+
+    IDENTITY = 0
+    LOGIT = 1
+    LOG = 2
+
+
 @dataclass(frozen=True)
 class Objective:
     loss: Loss
@@ -21,8 +30,11 @@ class Objective:
     scales: Floats | None = None
 
     @property
-    def smallest_probability(self) -> float:
-        return self.loss.parameter if self.loss.kernel is Kernel.LOG else 0.0
+    def link(self) -> Link:
+        """The scale on which a learner for this loss works. The loss's `parameter` cuts it off."""
+        if self.loss.kernel is Kernel.LOG:
+            return Link.LOGIT
+        return Link.LOG if self.loss.kernel is Kernel.POISSON else Link.IDENTITY
 
     def checked(self, predictions: Floats) -> Floats:
         """Predictions (outputs along axis 1) that suit the loss, with two classes reduced to the second."""
@@ -45,6 +57,12 @@ class Objective:
             return _evaluate_function(self.loss.kernel, targets, points)
         scales = np.ones(len(own)) if self.scales is None else self.scales[row_ids]
         return core.evaluate_loss(self.loss.kernel, self.loss.parameter, targets, scales, points, threads)
+
+    def at_own(self, row_ids: Indices, own: Floats, points: Floats, threads: int) -> tuple[Floats, Floats]:
+        """The loss at each row's own prediction, and its derivative. A function's is taken within `points`."""
+        ends = [] if isinstance(self.loss.kernel, Kernel) else [points.min(axis=2), points.max(axis=2)]
+        losses, slopes = self.evaluate(row_ids, own, np.stack([own, *ends], axis=2), threads)
+        return losses[:, 0], slopes[..., 0]
 
 
 def _evaluate_function(loss: LossFunction, targets: np.ndarray, points: Floats) -> tuple[Floats, Floats]:

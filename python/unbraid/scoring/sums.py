@@ -2,26 +2,16 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from unbraid._utils.arrays import Additive, Floats
 from unbraid.maps.error import Sensitivity
 
 
 @dataclass(frozen=True)
-class Response(Additive):
-    """For each latent, how far its draws moved the predictions of some rows: all draws, and the small steps."""
+class SmallSteps(Additive):
+    """For each latent, weighted sums over the short draws of some rows. They show a model's jumps."""
 
-    draws: int
-    squared_change: Floats
-    small_steps: Floats  # their total length
-    small_squared_change: Floats
-
-    @property
-    def roughness(self) -> Floats:
-        """The share of a full redraw's effect that is felt for each unit of a small step's length."""
-        per_length = self.small_squared_change / np.maximum(self.small_steps, 1e-300)
-        return per_length / np.maximum(self.squared_change / max(self.draws, 1), 1e-300)
+    length: Floats
+    score: Floats
 
 
 @dataclass(frozen=True)
@@ -34,7 +24,7 @@ class Sums(Additive):
     bin_scores: Floats  # latents x bins: scores by the donor's bin of the pool
     bin_weights: Floats
     sensitivity: Sensitivity
-    response: Response
+    small_steps: SmallSteps
 
 
 @dataclass(frozen=True)

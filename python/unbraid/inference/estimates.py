@@ -1,0 +1,72 @@
+"""Estimates with their error rows, and the sums and differences of them that a table can report."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from unbraid._utils.arrays import Floats, Indices, starts_of
+from unbraid.inference.covariance import standard_errors
+
+
+@dataclass(frozen=True, eq=False)
+class Quantities:
+    """Features, sums over groups, or a difference. `Estimates` describes the fields."""
+
+    index: pd.Index
+    values: Floats
+    errors: Floats
+    test_errors: Floats | None = None
+    # Added to the standard error for a truth that lies above the value, and for one below it.
+    above: Floats | float = 0.0
+    below: Floats | float = 0.0
+    ends_in_floor: bool = False
+
+    def difference(self, index: pd.Index) -> "Quantities":
+        """The first of two, less the second. Both have their whole variance even if they are equal."""
+        signs, above = np.array([[1.0], [-1.0]]), np.broadcast_to(self.above, 2)
+        errors = self.errors @ signs
+        if self.ends_in_floor:  # the biases that the floors bound need not cancel
+            errors[-1] = self.errors[-1].sum()
+        return Quantities(index, self.values @ signs, errors, None, above[0], above[1], self.ends_in_floor)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    row_scores: Floats
+    values: Floats
+    errors: Floats  # error rows: errors' errors is the covariance of the values
+    terms: Mapping[str, Floats] = field(default_factory=dict)  # their squares add up to the squared `se`
+    upper_allowance: Floats | None = None  # added to each standard error on the upper side
+    test_errors: Floats | None = None  # the error rows if the importance is zero, where they differ
+    ends_in_floor: bool = False  # whether the last error row is a bound on bias, and not a sampling error
+
+    def __post_init__(self) -> None:
+        for array in (self.row_scores, self.values, self.errors, self.upper_allowance, self.test_errors):
+            if array is not None:
+                array.flags.writeable = False
+
+    @cached_property
+    def se(self) -> Floats:
+        se = standard_errors(self.errors)
+        se.flags.writeable = False
+        return se
+
+    def summed(self, index: pd.Index, members: list[Indices], threshold_null: bool = False) -> Quantities:
+        flat, starts = np.concatenate(members), starts_of([len(group) for group in members])
+        counted = (self.values[flat] >= 0 if threshold_null else np.ones(len(flat))).astype(np.float64)
+        membership = sparse.csr_array((counted, flat, starts), shape=(len(members), len(self.values)))
+        return self._quantities(index, lambda array: (membership @ array.T).T)
+
+    def chosen(self, index: pd.Index, positions: Indices | slice) -> Quantities:
+        return self._quantities(index, lambda array: array[..., positions])
+
+    def _quantities(self, index: pd.Index, combine: Callable[[Floats], Floats]) -> Quantities:
+        at_zero = None if self.test_errors is None else combine(self.test_errors)
+        above = 0.0 if self.upper_allowance is None else combine(self.upper_allowance)
+        return Quantities(
+            index, combine(self.values), combine(self.errors), at_zero, above, 0.0, self.ends_in_floor
+        )
