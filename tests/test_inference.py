@@ -96,7 +96,9 @@ def test_thresholding_and_the_fixed_floor_are_off_until_asked_for():
 def test_a_contrast_uses_the_covariance():
     row, weights = RESULT.contrast(["x0", "x1"], "x2").iloc[0], np.array([1, 1, -1] + [0] * 7)
     assert row.score == pytest.approx(weights @ RESULT.phi_X)
-    assert row.se == pytest.approx(np.sqrt(weights @ RESULT.cov().to_numpy() @ weights))
+    floors = RESULT.error_terms["leak"].to_numpy()  # they add, where a covariance would let them cancel
+    sampling = weights @ RESULT.cov().to_numpy() @ weights - (weights @ floors) ** 2
+    assert row.se == pytest.approx(np.sqrt(sampling + (np.abs(weights) @ floors) ** 2))
     assert row.reject_null
     allowance, z = RESULT.upper_allowance, stats.norm.isf(0.025)
     assert row.ci_upper == pytest.approx(row.score + z * (row.se + allowance[:2].sum()))

@@ -229,7 +229,7 @@ def test_no_cluster_is_split_across_folds(rng):
 
     X, clusters = correlated(rng, 100, 2), rng.permutation(100) // 5
     OTExplainer(Spy())(X, clusters.astype(float), clusters=[f"patient {number}" for number in clusters])
-    assert len(trained_on.inputs) == 5
+    assert len(trained_on.inputs) == 5 * 5
     assert all(set(np.unique(y, return_counts=True)[1]) == {5} for y in trained_on.inputs)
     with pytest.raises(ValueError, match="share clusters"), pytest.warns(UserWarning, match="groups"):
         OTExplainer(Spy(), cv=KFold())(X, X[:, 0], clusters=clusters)

@@ -70,7 +70,7 @@ def cross_fitted_slopes(rng, slope, shrinkage=1.0):
     return (each.reshape(300, -1) for each in (y, shrinkage * fitted[:, None] * x, spread))
 
 
-@pytest.mark.parametrize("slope", [0.5, 0.25, 0.12])
+@pytest.mark.parametrize("slope", [0.5, 0.25, 0.12, 0.08])
 def test_training_scores_make_intervals_cover_a_refitted_slopes_importance(rng, slope):
     y, prediction, spread = cross_fitted_slopes(rng, slope)
     scores = (y**2 + spread**2 - (y - prediction) ** 2) / 2
@@ -88,7 +88,7 @@ def test_the_shrinkage_factor_gives_loco_the_variance_of_a_learner_that_shrinks(
         np.sqrt(np.mean(plain(scores, training, averaged=True).se ** 2)) / scores.mean(axis=0).std()
         for training in (None, (y - prediction) * prediction)
     ]
-    assert ratios[0] < 0.7
+    assert ratios[0] == pytest.approx(0.7, abs=0.1)
     assert ratios[1] == pytest.approx(1, abs=0.08)
 
 

@@ -10,8 +10,8 @@ def map_row_limit(columns: int) -> int:
 
 
 def check_memory(rows: int, columns: int) -> None:
-    # Two matrices of row scores, and up to twenty the size of the rows behind the map.
-    needed = 8 * (columns * (2 * rows + 20 * min(rows, map_row_limit(columns))) + 16 * rows)
+    # Two matrices of row scores and two of training scores, and up to twenty the size of the rows behind the map.
+    needed = 8 * (columns * (4 * rows + 20 * min(rows, map_row_limit(columns))) + 16 * rows)
     if needed > (total := psutil.virtual_memory().total):
         raise MemoryError(
             f"explaining {rows:,} rows of {columns:,} columns needs about {needed / 2**30:,.0f} GB, and this machine "

@@ -53,6 +53,16 @@ def training_scores(gradient: Floats, contrast: Floats) -> Floats:
     return np.einsum("ik,ikj->ij", gradient, contrast) / -2
 
 
+def overfit_factor(estimates: Floats, fitted_size: Floats) -> Floats:
+    """The multiple of its training scores that CPI has.
+
+    With them, a fitted effect has 4 times the variance of its row scores. But for the part of it that is the fit's
+    own noise, which the importance does not share, they count each pair of rows twice, and 2 is right.
+    """
+    signal_share = np.clip(estimates / np.maximum(fitted_size, 1e-300), 0, 1)
+    return np.sqrt(2 + 2 * signal_share) - 1
+
+
 def shrinkage_factor(estimates: Floats, training_mean: Floats, training_se: Floats) -> Floats:
     """The multiple of CPI's training scores that SCPI and LOCO have, which is zero for an unbiased learner.
 
@@ -62,9 +72,21 @@ def shrinkage_factor(estimates: Floats, training_mean: Floats, training_se: Floa
     return 2 * training_mean / np.maximum(np.maximum(estimates - training_mean, 2 * training_se), 1e-300)
 
 
-def growth_allowance(estimates: Floats, se: Floats) -> Floats:
-    """What the upper side adds to the standard error of SCPI or LOCO, whose variance is proportional to their value."""
-    return _Z / 2 * se * (se / np.maximum(np.maximum(estimates, se), 1e-300))
+def overlooked_allowance(fitted_size: Floats, training_se: Floats, provided: Floats) -> Floats:
+    """What the upper side adds for a signal that this sample's fit overlooked, which leaves it next to no variance.
+
+    A fitted effect has an error of sigma / sqrt(n), so an importance of (z sigma)^2 / n can pass unseen. The training
+    scores' variance is sigma^2 times the mean squared size of the fitted effect, which gives sigma in the loss's
+    units. `provided` is the part that the training term's growth has added already.
+    """
+    unit = max(float(np.abs(fitted_size).max()), 1e-300)
+    noise = unit * np.square(training_se / unit).sum() / max(np.maximum(fitted_size / unit, 0).sum(), 1e-3)
+    return np.maximum(_Z * noise - provided, 0)
+
+
+def growth_allowance(estimates: Floats, test_se: Floats, growing_se: Floats) -> Floats:
+    """What a variance that is proportional to the importance adds to a standard error on the upper side."""
+    return _Z / 2 * growing_se * (growing_se / np.maximum(np.maximum(estimates, test_se), 1e-300))
 
 
 def missing_inflation(importance: Floats, observed: Floats, block_of: Indices) -> Floats:

@@ -52,19 +52,31 @@ def estimate(
     if refitting.cross_fitted:
         shared = terms.cross_fitting_errors(scores.mean, cluster_robust([scores], threads)[0])
     at_zero = np.vstack([shared, given_model.stacked])
-    training, allowance = refitting.training, mapped.cut_allowance
+    test_se, training = standard_errors(at_zero), refitting.training
+    fitted_size, training_se = scores.mean - (1 + refitting.averaged) * training.mean, training.size
     if refitting.averaged:
-        factor = terms.shrinkage_factor(scores.mean, training.mean, training.size)
-        training = replace(training, values=training.values * factor, mean=training.mean * factor)
-        allowance = allowance + terms.growth_allowance(scores.mean, standard_errors(at_zero))
+        factor = terms.shrinkage_factor(scores.mean, training.mean, training_se)
+    else:
+        factor = (
+            terms.overfit_factor(scores.mean, fitted_size)
+            if refitting.cross_fitted
+            else np.ones(len(test_se))
+        )
+    training = replace(training, values=training.values * factor, mean=training.mean * factor)
     whole = _error_rows([scores, mapped.influence, training], mapped, total, threads)
 
     # Training scores have what the folds share. Where they come out smaller, the test's own term makes up the rest.
-    test_se, se = standard_errors(at_zero), standard_errors(whole.stacked)
+    se = standard_errors(whole.stacked)
     short = np.sqrt(1 - np.minimum(se / np.maximum(test_se, 1e-300), 1) ** 2)
     whole = replace(whole, added={"cross_fitting": at_zero * short, **whole.added})
+    grown = terms.growth_allowance(
+        scores.mean, test_se, np.sqrt(np.maximum(se - test_se, 0)) * np.sqrt(se + test_se)
+    )
+    own = terms.growth_allowance(scores.mean, test_se, test_se) if refitting.averaged else 0
+    allowance = mapped.cut_allowance + own + terms.overlooked_allowance(fitted_size, training_se, grown + own)
     return replace(
-        _estimates(scores, whole, sizes | {"training": training.size}, allowance), test_errors=at_zero
+        _estimates(scores, whole, sizes | {"training": training_se * np.abs(factor)}, allowance),
+        test_errors=at_zero,
     )
 
 
