@@ -257,6 +257,17 @@ def test_being_missing_is_credited_to_its_column(rng, kind, columns):
     assert result.phi_X[2] > 0.7 * result.phi_X.sum()
 
 
+@pytest.mark.parametrize("kind", [EOTExplainer, FlowExplainer])
+@pytest.mark.parametrize(("bystanders", "correlation"), [(5, 0.4), (20, 0.15)])
+def test_a_binary_driver_keeps_its_credit(rng, kind, bystanders, correlation):
+    covariance = correlation + (1 - correlation) * np.eye(1 + bystanders)
+    X = rng.standard_normal((1000, 1 + bystanders)) @ linalg.cholesky(covariance)
+    X[:, 0], X[:, 2] = X[:, 0] > 0, X[:, 2] + X[:, 1] ** 2
+    result = kind(STUDY.model)(X)
+    assert result.phi_X.sum() == pytest.approx(0.25, rel=0.1)
+    assert result.phi_X[0] > 0.8 * result.phi_X.sum()
+
+
 def test_a_learned_block_keeps_a_column_that_only_its_leading_component_links(rng):
     X = one_large_block(rng)
     shared = X[:, 2:].sum(axis=1) / X[:, 2:].sum(axis=1).std()

@@ -6,6 +6,7 @@ from unbraid._utils.arrays import Floats, Indices
 from unbraid.maps.layout import Layout
 
 _WIDTH_CLASSES = (2, 3, 5, 8, 12, 18, 27, 40, 60)
+_WIDEST_NARROW = 12
 
 
 class Bundle:
@@ -14,6 +15,7 @@ class Bundle:
         first, widths = layout.block_starts[blocks], np.diff(layout.block_starts)[blocks]
         self.live = np.arange(widths.max()) < widths[:, None]  # blocks x coordinates
         self.coordinates = np.where(self.live, first[:, None] + np.arange(widths.max()), first[:, None])
+        self.wide = widths.max() > _WIDEST_NARROW  # then the flow economises
         owner = layout.latent_of[self.coordinates] - layout.latent_of[first][:, None]
         self.moves = (owner[:, None] == np.arange(owner.max() + 1)[:, None]) & self.live[:, None]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from unbraid._utils.arrays import Indices, row_hashes, seed_for
+from unbraid._utils.arrays import Flags, Indices, row_hashes, seed_for
 from unbraid._utils.atomic import PathLike
 from unbraid._utils.messages import Message
 from unbraid.data.rules import Kind
@@ -14,11 +14,10 @@ from unbraid.maps.backbone import Backbone
 from unbraid.maps.base import FittedMap
 from unbraid.maps.data import MapData
 from unbraid.maps.flow import storage
-from unbraid.maps.flow.bundles import bundles_of
+from unbraid.maps.flow.bundles import Bundle, bundles_of
 from unbraid.maps.gaussian import GaussianPart, Moments
+from unbraid.maps.layout import Layout
 from unbraid.maps.learned import MEMBERS, MIN_UNITS, random_folds, two_valued, with_members
-
-_WIDEST_WITH_SLOPES = 12
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,7 +46,9 @@ class FlowMap:
     marginals: str
     missing: str
     dense_if_narrow: bool = False  # whether, under structure="auto", the other columns share a dense map
-    always_slopes: bool = False  # whether attribution takes derivatives in wide blocks too
+    always_slopes: bool = (
+        False  # whether attribution takes derivatives in wide blocks too, and along flags and factors
+    )
 
     def __repr__(self) -> str:
         return f"<unbraid.FlowMap: {len(self.blocks)} blocks among {len(self.feature_names)} features>"
@@ -66,7 +67,7 @@ class FlowMap:
             layout = whitenings[0].layout
             for number, bundle in enumerate(bundles_of(layout)):
                 rows, seed = [bundle.gather(each) for each in whitened], seed_for(data.seed, "flow", number)
-                held = two_valued(layout)[bundle.coordinates] & bundle.live
+                held = _held(layout, bundle)
                 networks.append(
                     train(rows, data.rows.weights, folds, bundle.live, held, seed, device, data.threads)
                 )
@@ -108,7 +109,7 @@ class FlowMap:
                 whitening,
                 [{name: value[member] for name, value in each.items()} for each in self.networks],
                 share,
-                _WIDEST_WITH_SLOPES if share and not self.always_slopes else np.inf,
+                self.always_slopes,
                 device,
             )
             for member, whitening in enumerate(
@@ -145,6 +146,16 @@ class FlowMap:
     def load(cls, path: PathLike) -> "FlowMap":
         """Reads a map that `save` wrote. A damaged file raises a ValueError."""
         return cls(**storage.load(path))
+
+
+def _held(layout: Layout, bundle: Bundle) -> Flags:
+    """The coordinates that the flow leaves as they are: being missing, and in a wide block flags and levels too.
+
+    To spread two values into a normal law it must be stiff, and then it takes many steps to solve.
+    """
+    gaps = layout.latent_starts[1:][layout.rules.scores_missing[layout.columns]] - 1
+    held = np.flatnonzero(two_valued(layout)) if bundle.wide else gaps
+    return np.isin(bundle.coordinates, held) & bundle.live
 
 
 def _whitenings(

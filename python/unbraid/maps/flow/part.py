@@ -11,7 +11,7 @@ from unbraid.maps.flow.field import Field
 from unbraid.maps.flow.solver import integrate, steps_needed
 from unbraid.maps.flow.threads import on_torch_threads
 from unbraid.maps.gaussian import GaussianPart
-from unbraid.maps.learned import WhitenedPart, over_draws
+from unbraid.maps.learned import WhitenedPart, over_draws, two_valued
 from unbraid.maps.perturbation import Perturbation
 
 
@@ -73,11 +73,19 @@ class FlowPart(WhitenedPart):
         whitening: GaussianPart,
         networks: list[dict[str, np.ndarray]],
         share: bool,
-        widest_with_slopes: float,
+        always_slopes: bool,
         device: str,
     ) -> None:
         super().__init__(whitening)
-        self.share, self.widest_with_slopes = share, widest_with_slopes
+        self.share, self.always_slopes = share, always_slopes
+        layout, pairs = self.layout, self.pairs
+        # How far each pair's sensitivity is a derivative. A discrete coordinate has none, nor has a flag's latent.
+        discrete = layout.rules.discrete[layout.columns[layout.latent_of]]
+        discrete[layout.indicators] = True
+        self.smoothness = 1.0 - discrete[pairs.coordinate]
+        if not always_slopes:
+            flags = two_valued(layout)[layout.latent_starts[:-1]]
+            self.smoothness *= (~flags * self.data.observed(layout.columns))[pairs.latent]
         bundles = zip(bundles_of(self.layout), networks, strict=True)
         self.flows = [_Flows(bundle, parameters, whitening, device) for bundle, parameters in bundles]
 
@@ -94,10 +102,8 @@ class FlowPart(WhitenedPart):
     ) -> tuple[Perturbation, Floats]:
         layout, pairs, draws = self.layout, self.pairs, steps.shape[2]
         shifts = np.empty((len(rows), len(pairs.latent), draws))
-        squares = np.empty((len(rows), len(pairs.latent)))
-        # A discrete coordinate has no derivative, and in a wide block derivatives would double the work.
-        by_variance = layout.rules.discrete[layout.columns[layout.latent_of[pairs.coordinate]]]
-        by_variance |= np.isin(pairs.coordinate, layout.indicators)
+        squares = np.zeros((len(rows), len(pairs.latent)))
+        smoothness = self.smoothness.copy()
         block_of_pair = layout.block_of[pairs.latent]
         for flows in self.flows:
             change, slopes = self._counterfactuals(flows, latents, steps, threads)
@@ -108,7 +114,7 @@ class FlowPart(WhitenedPart):
             places = block, coordinate, slice(None), latent
             shifts[:, here] = change[places].transpose(1, 0, 2)
             if slopes is None:
-                by_variance[here] = True
+                smoothness[here] = 0
             else:
                 squares[:, here] = np.square(slopes[places]).mean(axis=2).T
 
@@ -117,7 +123,7 @@ class FlowPart(WhitenedPart):
             layout.nominal | (layout.widths == 1), layout.widths, layout.by_latent(over_draws(steps))
         )
         variances = over_draws(shifts) / np.maximum(step_variances, 1e-12)[:, pairs.latent]
-        weights = pairs.weights(np.where(by_variance, variances, squares), self.share)
+        weights = pairs.weights(smoothness * squares + (1 - smoothness) * variances, self.share)
         return self.moves(rows, shifts), weights
 
     def _counterfactuals(
@@ -128,7 +134,7 @@ class FlowPart(WhitenedPart):
         own, moves = bundle.gather(latents).astype(np.float32), bundle.moves[:, None, :, None]
         moved = moves * bundle.gather(steps).astype(np.float32)[:, :, None]
         tangents = None
-        if bundle.live.shape[1] <= self.widest_with_slopes:
+        if self.always_slopes or not self.share or not bundle.wide:  # derivatives double the work
             # A factor's latent has several coordinates, so its derivative is taken along the step.
             tangents = moved + 1e-6 * moves.astype(np.float32)
             tangents /= np.maximum(np.linalg.norm(tangents, axis=-1, keepdims=True), 1e-20)

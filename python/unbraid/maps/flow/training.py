@@ -109,8 +109,8 @@ def train(
 ) -> dict[str, np.ndarray]:
     """Parameters, members x blocks x ..., for whitened `rows` (for each member, blocks x rows x coordinates).
 
-    A member trains on the other folds, and its own fold decides when to stop. The `held` coordinates have two
-    values, and only steer the others: to spread them into a normal law, a flow would have to pull ties apart.
+    A member trains on the other folds, and its own fold decides when to stop. The `held` coordinates do
+    not move, but steer the others.
     """
     members, (blocks, width) = len(rows), live.shape
     hidden, steps = (32, 400) if width <= 3 else (64, 800) if width <= 12 else (128, 1500)
