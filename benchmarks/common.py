@@ -16,9 +16,12 @@ def best_time(run, repeats=3):
     return min(times), value
 
 
-def replicate(run, runs, *arguments):
-    """`run(seed, *arguments)` for seeds 0 to runs - 1, one on each core, stacked."""
-    return np.array(Parallel(n_jobs=-1)(delayed(run)(seed, *arguments) for seed in range(runs)), dtype=float)
+def replicate(run, runs, *arguments, first=0):
+    """`run(seed, *arguments)` for consecutive seeds, one on each core, stacked."""
+    return np.array(
+        Parallel(n_jobs=-1)(delayed(run)(seed, *arguments) for seed in range(first, first + runs)),
+        dtype=float,
+    )
 
 
 def rate(values):

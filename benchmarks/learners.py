@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
-from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression
 from sklearn.neural_network import MLPRegressor
 
@@ -72,7 +72,6 @@ LEARNERS = {
     "logistic": Learner(LogisticRegression, classes),
     "Cox": Learner(Cox, times),
     "forest": Learner(lambda: RandomForestRegressor(20, min_samples_leaf=5, max_features=1 / 3)),
-    "forest, classes": Learner(lambda: RandomForestClassifier(20, min_samples_leaf=5), classes),
     "boosting": Learner(boosting),
     "network": Learner(lambda: MLPRegressor(hidden_layer_sizes=[8], solver="lbfgs", alpha=3, max_iter=30)),
 }

@@ -49,10 +49,12 @@ def judged(result, active, nulls):
     return auc, rejected[active].mean(), rejected[nulls].mean()
 
 
-def simulation_run(seed, n, rho):
+def simulation_run(seed, n, rho, methods):
     study = paper_design(n, rho, random_state=seed)
     model = SharedFits(RandomForestRegressor(100, min_samples_leaf=5))
-    results = (kind(model, random_state=seed, n_jobs=1)(study.X, study.y) for kind in METHODS.values())
+    results = (
+        kind(model, random_state=seed, n_jobs=1)(study.X, study.y) for kind in map(METHODS.get, methods)
+    )
     return [judged(result, study.active, study.nulls) for result in results]
 
 
@@ -68,13 +70,16 @@ def loco_run(seed, n, rho):
     )
 
 
-def simulation(runs, sizes, rhos):
+def simulation(runs, sizes, rhos, methods, first):
     print_header("n", "rho", "Method", "Runs", "AUC", "Power", "Type-I error")
+    resamplers = [name for name in methods if name != "LOCO"]
     for n in sizes:
         for rho in rhos:
-            values = list(replicate(simulation_run, runs, n, rho).transpose(1, 0, 2))
-            values.append(replicate(loco_run, max(runs // 10, 2), n, rho))
-            for name, each in zip([*METHODS, "LOCO"], values, strict=True):
+            values = replicate(simulation_run, runs, n, rho, resamplers, first=first).transpose(1, 0, 2)
+            found = dict(zip(resamplers, values, strict=True))
+            if "LOCO" in methods:
+                found["LOCO"] = replicate(loco_run, max(runs // 10, 2), n, rho, first=first)
+            for name, each in found.items():
                 print_row(n, rho, name, len(each), *map(rate, each.T))
 
 
@@ -141,8 +146,10 @@ if __name__ == "__main__":
     parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--rows", type=int, nargs="+", default=[200, 400, 1000])
     parser.add_argument("--rho", type=float, nargs="+", default=[0.4, 0.6, 0.8])
+    parser.add_argument("--methods", nargs="+", choices=[*METHODS, "LOCO"], default=["Gaussian", "CPI"])
+    parser.add_argument("--first-seed", type=int, default=0)
     arguments = parser.parse_args()
     if arguments.study == "simulation":
-        simulation(arguments.runs, arguments.rows, arguments.rho)
+        simulation(arguments.runs, arguments.rows, arguments.rho, arguments.methods, arguments.first_seed)
     else:
         selection(arguments.folder)

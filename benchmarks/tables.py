@@ -4,8 +4,11 @@ A `read_` function takes the folder that holds its file; docs/measurements.md gi
 tables that ship with scikit-learn.
 """
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
+from scipy import stats
 from sklearn import datasets
 
 NOT_BASELINE = (
@@ -84,3 +87,12 @@ BUNDLED = {table.__name__: table for table in (breast_cancer, diabetes, wine, di
 def read(name, folder=None):
     """Any of the tables, by its key in `IN_FOLDER` or `BUNDLED`."""
     return BUNDLED[name]() if name in BUNDLED else IN_FOLDER[name](folder)
+
+
+@cache
+def measurements(name, folder=None):
+    """A table's nearly complete numeric columns with over five values, standardised, in the complete rows."""
+    frame = read(name, folder)[0].select_dtypes("number")
+    return stats.zscore(
+        frame.loc[:, (frame.isna().mean() < 0.01) & (frame.nunique() > 5)].dropna().to_numpy(float)
+    )
