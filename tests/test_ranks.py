@@ -14,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 import unbraid
 from helpers import Recorder, assert_native, correlated, explain
+from unbraid._core import core
 from unbraid.data.table import read_table
 from unbraid.maps.perturbation import shifted
 from unbraid.maps.scale import Scale
@@ -175,3 +176,11 @@ def test_rows_that_data_shares_with_x_keep_their_weights(rng):
         for data in (None, np.vstack([X, [0.1, 0.2]]))
     )
     assert_allclose(with_one_more, alone, rtol=0.01)
+
+
+def test_weighted_ranks_do_not_depend_on_where_the_weights_lie_in_memory():
+    rng = np.random.default_rng(0)
+    values, weights, shares = np.arange(301.0), rng.random(301), np.linspace(0.01, 0.99, 50)
+    # An odd length starts each of these equal rows at another alignment.
+    _, mid_ranks = core.fit_quantiles(np.tile(values, (8, 1)), np.tile(weights, (8, 1)), shares, 1)
+    assert_array_equal(mid_ranks, np.tile(mid_ranks[0], (8, 1)))

@@ -1,6 +1,7 @@
 #include "maps/scale.hpp"
 
 #include <cmath>
+#include <numeric>
 
 namespace unbraid {
 
@@ -18,7 +19,9 @@ void fit_quantiles(MatrixIn sorted, MatrixIn weights, VectorIn shares, MatrixOut
     for (Index table = first; table < first + count; ++table) {
       Index present = sorted.cols(), next = 0;
       while (present > 1 && std::isnan(sorted(table, present - 1))) --present;
-      const double total = weights.row(table).head(present).sum();
+      // Eigen's sum rounds according to the row's address, and a last digit can decide a cell's bin.
+      const double* const row = weights.row(table).data();
+      const double total = std::accumulate(row, row + present, 0.0);
       double value = 0, below = 0, through = 0;
       for (Index bin = 0; bin < shares.size(); ++bin) {
         while (next == 0 || (next < present && through < shares[bin] * total)) {
