@@ -92,6 +92,32 @@ def test_version_1_stays_readable():
     assert dict(result.versions)["unbraid"] == "0.1.0"
 
 
+@pytest.mark.parametrize("case", json.loads(FIXTURE.with_name("result-v1-tables.json").read_text()))
+def test_version_1_gives_the_tables_that_release_0_2_0_gave(case):
+    table = getattr(load(FIXTURE), case["method"])(**case["options"])
+    pd.testing.assert_frame_equal(
+        table.reset_index(drop=True), pd.DataFrame(case["table"]), rtol=1e-12, atol=0
+    )
+
+
+def test_version_2_keeps_its_intervals_and_its_repeats():
+    result = load(FIXTURE.with_name("result-v2.npz"))
+    settings = result.settings
+    assert (settings.folds, settings.n_repeats, settings.marginals, settings.missing) == (
+        5,
+        5,
+        "ranks",
+        "scored",
+    )
+    np.testing.assert_allclose(result.split_se, [0.00765534018, 0.00595135229, 0.00474372564])
+    for table, expected in (
+        (result.conf_int(), [0.1480068122, 1.5186182414, 3.0146865510]),
+        (result.conf_int(simultaneous=True), [0.0865228993, 1.7673030491, 3.0146865510]),
+        (result.contrast("x0", "x1"), [0.0156316507, 1.2065578218, 2.0297189888]),
+    ):
+        np.testing.assert_allclose(table[["ci_lower", "ci_upper", "zscore"]].iloc[0], expected)
+
+
 def test_a_new_field_with_a_default_needs_no_other_change():
     @dataclasses.dataclass(frozen=True)
     class Later(Settings):

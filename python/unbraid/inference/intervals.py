@@ -110,15 +110,18 @@ def interval_table(
 
     adjusted, reject = None, pvalue < alpha
     if simultaneous:
-        largest = _largest_errors(quantities, reference)[sides - 1]
+        extremes = _largest_errors(quantities, reference)
+        largest = extremes[sides - 1]
         adjusted = np.maximum(pvalue, 1 - np.searchsorted(largest, evidence) / (len(largest) + 1))
         reject = adjusted < alpha
-        # The draw that a test must pass at the level of one end of the interval.
-        place = min(int((1 - alpha * sides / 2) * (len(largest) + 1)), len(largest) - 1)
-        critical = max(critical, largest[place])
+        if quantities.ends_in_floor:  # the draw that a test must pass at the level of one end of the interval
+            place = min(int((1 - alpha * sides / 2) * (len(largest) + 1)), len(largest) - 1)
+            critical = max(critical, largest[place])
+        else:  # a result saved in format 1 keeps the intervals that it had
+            critical = max(critical, float(np.quantile(extremes[1], 1 - alpha)))
     elif multitest_method is not None:
         reject, adjusted = _corrected(pvalue, alpha, multitest_method)
-    table = {
+    columns = {
         "score": values,
         "se": se,
         "ci_lower": spread.limit(-critical) * unit,
@@ -128,9 +131,11 @@ def interval_table(
         "reject_null": reject,
         "ranking": np.argsort(np.argsort(-values, kind="stable")) + 1,
     }
-    return pd.DataFrame(
-        table if adjusted is None else table | {"pvalue_adj": adjusted}, index=quantities.index
+    table = pd.DataFrame(
+        columns if adjusted is None else columns | {"pvalue_adj": adjusted}, index=quantities.index
     )
+    table.attrs["alternative"] = alternative
+    return table
 
 
 def _corrected(pvalues: Floats, alpha: float, method: str) -> tuple[np.ndarray, Floats]:
