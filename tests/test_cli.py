@@ -126,6 +126,33 @@ def test_options_reach_the_explainer(run):
     assert 2 < settings.clusters < ROWS
 
 
+@pytest.mark.parametrize(
+    ("flags", "options", "repeats"),
+    [
+        ("", {}, 5),
+        ("--folds 5", {"cv": 5}, 1),
+        ("--repeats 1", {"n_repeats": 1}, 1),
+        ("--folds 3 --repeats 2", {"cv": 3, "n_repeats": 2}, 2),
+        ("--marginals linear", {"marginals": "linear"}, 5),
+        ("--structure dense", {"structure": "dense"}, 5),
+        ("--missing kept", {"missing": "kept"}, 5),
+        ("--explainer loco", {}, 1),
+    ],
+)
+def test_method_options_give_what_python_gives(trial, tmp_path, monkeypatch, capsys, flags, options, repeats):
+    monkeypatch.chdir(tmp_path)
+    X, y = trial[["dose", FORMULA]], trial["amount"] + trial[FORMULA].fillna(2)
+    X.assign(y=y).to_csv("table.csv", index=False)
+    assert main(f"explain table.csv --target y --out out --learner linear --no-report {flags}".split()) == 0
+    kind = unbraid.LOCOExplainer if "loco" in flags else unbraid.OTExplainer
+    learner = learners.build_learner("linear", "regression", "auto", X)
+    result, expected = load("out/result.npz"), kind(learner, random_state=0, **options)(X, y)
+    assert result.settings == expected.settings
+    assert result.settings.n_repeats == repeats
+    pd.testing.assert_frame_equal(result.conf_int(), expected.conf_int())
+    assert "one-sided p" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize("explainer", BASELINES)
 @pytest.mark.parametrize(("target", "options"), [("amount", []), ("days", ["--event", "died"])])
 def test_the_comparison_methods(run, explainer, target, options):
@@ -222,7 +249,7 @@ def test_bad_input_exits_with_2_and_one_message(run, capsys):
 
 
 @pytest.mark.parametrize(
-    "option", ["--alpha=5", "--folds=1", "--seed=-1", "--encoding=zip", "--out=", "--map=x"]
+    "option", ["--alpha=5", "--folds=1", "--repeats=0", "--seed=-1", "--encoding=zip", "--out=", "--map=x"]
 )
 def test_a_bad_value_is_named(run, capsys, option):
     with pytest.raises(SystemExit, match="2"):

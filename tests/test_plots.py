@@ -140,6 +140,15 @@ def test_the_comparison_keeps_each_methods_best(result, ax):
     assert [text.get_text() for text in ax.get_legend().get_texts()] == ["a", HIDDEN]
 
 
+@pytest.mark.parametrize(
+    ("options", "sides"), [({}, "one-sided"), ({"alternative": "two-sided"}, "two-sided")]
+)
+def test_plots_of_tests_say_how_many_sides_they_have(result, ax, options, sides):
+    assert sides in result.plot(ax=ax, **options).get_xlabel()
+    ax.clear()
+    assert sides in plot_comparison(unbraid.compare([result], **options), ax=ax).get_xlabel()
+
+
 def test_a_wide_result_is_cut_to_what_is_legible(monkeypatch):
     study = linear_blocks(40, 1500, random_state=0)
     wide = unbraid.OTExplainer(LinearRegression(), cv=2)(study.X, study.y)

@@ -1,5 +1,7 @@
 import base64
+import dataclasses
 from html.parser import HTMLParser
+from pathlib import Path
 from xml.etree import ElementTree
 
 import matplotlib.pyplot as plt
@@ -103,6 +105,63 @@ def test_only_methods_that_draw_report_draws(result):
     for each, draws in ((result, True), (refitted, False)):
         for text in (" ".join(each.summary().split()), Page(each.to_html()).text):
             assert ("draws" in text.lower(), "Monte Carlo" in text) == (draws, draws)
+
+
+@pytest.mark.parametrize(
+    ("alternative", "said", "unsaid"),
+    [
+        ("greater", "one-sided", "two-sided"),
+        ("less", "one-sided", "two-sided"),
+        ("two-sided", "two-sided", "one-sided"),
+    ],
+)
+def test_every_table_names_its_test(result, alternative, said, unsaid):
+    summary = result.summary(alternative=alternative)
+    assert f"  {said} p\n" in summary
+    assert f"at level 0.05 ({said})" in summary
+    assert unsaid not in summary
+    for table in (
+        result.conf_int(alternative=alternative),
+        result.contrast(0, 1, alternative=alternative),
+        unbraid.compare([result], alternative=alternative),
+    ):
+        assert table.attrs == {"alternative": alternative}
+
+
+def test_the_page_and_the_cell_say_one_sided(page, result):
+    assert "Adjusted one-sided p" in page.rows[0]
+    assert "One-sided p" in Page(result._repr_html_()).rows[0]
+
+
+def test_the_page_says_what_its_intervals_cover(page):
+    fixtures = Path(__file__).parent / "fixtures"
+    old = unbraid.load(fixtures / "result-v1.npz")
+    old = dataclasses.replace(old, settings=dataclasses.replace(old.settings, folds=5))
+    claims = {
+        "under this model only": page,
+        "with the model refitted": Page(unbraid.load(fixtures / "result-v2.npz").to_html()),
+        "only under the models that were fitted in its folds": Page(old.to_html()),
+    }
+    for claim, each in claims.items():
+        assert [other for other in claims if other in each.text] == [claim]
+
+
+def test_repeats_and_their_noise_are_reported(page, result):
+    repeated = unbraid.load(Path(__file__).parent / "fixtures" / "result-v2.npz")
+    share = f"about {np.median(repeated.split_se / repeated.se_X):.0%} of a standard error"
+    summary, shown = " ".join(repeated.summary().split()), Page(repeated.to_html())
+    assert f"split into folds is {share}" in summary
+    for text in (summary, shown.text):
+        assert "cross-fitted in 5 folds, repeated 5 times" in text
+    for row in (
+        ["Repeats", "5"],
+        ["Noise of the split", share],
+        ["Marginals", "ranks"],
+        ["Missing values", "scored"],
+    ):
+        assert row in shown.rows
+    assert "split into folds" not in " ".join(result.summary().split())
+    assert "Noise of the split" not in page.text
 
 
 def test_a_bad_option_keeps_the_earlier_page(result, tmp_path):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from unbraid import __version__
 from unbraid.explainers.choices import BASELINES, MAPS, MARGINALS, MISSING, STRUCTURES
+from unbraid.results.wording import describe_sides
 
 LOSS_TASKS = {
     "squared_error": "regression",
@@ -68,7 +69,8 @@ def build_parser() -> argparse.ArgumentParser:
     add("-q", "--quiet", action="store_true", help="print only notes and errors")
     _add_column_options(explain.add_argument_group("columns").add_argument)
     _add_method_options(explain.add_argument_group("method").add_argument)
-    _add_test_options(explain.add_argument_group("tests").add_argument)
+    tests = f"Each p-value is {describe_sides('greater')}, for an importance above zero."
+    _add_test_options(explain.add_argument_group("tests", tests).add_argument)
     _add_reading_options(explain.add_argument_group("reading the table").add_argument)
     return parser
 
@@ -117,7 +119,14 @@ def _add_method_options(add: Callable[..., object]) -> None:
         metavar="NAME",
         help=f"{', '.join(LOSS_TASKS)}; default: squared_error, log_loss or cox, by task",
     )
-    add("--folds", type=_whole(2), default=5, metavar="N", help="default: 5")
+    add("--folds", type=_whole(2), metavar="N", help="default: 5")
+    add(
+        "--repeats",
+        type=_whole(1),
+        metavar="N",
+        help="repeat the cross-fitting on other folds; default: 1, or 5 for up to 300 rows and 100 columns "
+        "without --folds or --explainer loco",
+    )
     add("--seed", type=_whole(0), default=0, metavar="N", help="default: 0")
     add("--jobs", type=_whole(1), metavar="N", help="threads; default: every core")
 

@@ -12,6 +12,7 @@ from unbraid.cli import outputs
 from unbraid.cli.problem import Problem, read_problem
 from unbraid.explainers.choices import EXPLAINERS
 from unbraid.results.result import Result
+from unbraid.scoring.folds import DEFAULT_FOLDS
 
 # Trees hold Python's global lock as they grow. This many refits repay the seconds that processes take to start.
 _REFITS_WORTH_PROCESSES = {"forest": 20, "boosting": 80, "linear": math.inf}
@@ -68,10 +69,13 @@ def _run(problem: Problem, options: Namespace, **further: Any) -> Result:
     from unbraid.cli.learners import build_learner  # scikit-learn is slow to load, and bad input needs none
 
     chosen = (options.map or "gaussian") if options.explainer == "dfi" else options.explainer
-    refits = options.folds * len(further.get("groups", problem.X.columns)) if chosen == "loco" else 0
+    fits = (options.folds or DEFAULT_FOLDS) * (options.repeats or 1)
+    refits = fits * len(further.get("groups", problem.X.columns)) if chosen == "loco" else 0
     default_jobs = -1 if refits >= _REFITS_WORTH_PROCESSES[options.learner] else None
     if options.structure:
         further["structure"] = options.structure
+    if options.repeats:
+        further["n_repeats"] = options.repeats
     explainer = getattr(unbraid, EXPLAINERS[chosen])(
         build_learner(options.learner, problem.target.task, options.loss, problem.X),
         loss=options.loss,

@@ -11,6 +11,7 @@ from unbraid.cli.arguments import LOSS_TASKS
 from unbraid.cli.cells import Values
 from unbraid.cli.names import listed
 from unbraid.data.outcomes import as_survival
+from unbraid.scoring.folds import DEFAULT_FOLDS
 
 MAX_CLASSES = 50
 _MAX_NUMBERED_CLASSES = 10
@@ -37,7 +38,8 @@ def read_target(
     is_text, notes = isinstance(values, pd.Categorical), []
     if task is None:
         numbered = not is_text and 2 < len(distinct) <= _MAX_NUMBERED_CLASSES and all_whole(values)
-        has_classes = is_text or len(distinct) == 2 or (numbered and counts.min() >= options.folds)
+        folds = options.folds or DEFAULT_FOLDS
+        has_classes = is_text or len(distinct) == 2 or (numbered and counts.min() >= folds)
         task, kind = ("classification", "classes") if has_classes else ("regression", "amounts")
         if numbered:
             notes = [f"the {len(distinct)} values of {name!r} were taken as {kind} (--task changes this)."]

@@ -20,7 +20,7 @@ from unbraid.plots.canvas import (
     short_labels,
 )
 from unbraid.results.result import Result
-from unbraid.results.wording import describe_loss, describe_test
+from unbraid.results.wording import describe_loss, describe_sides, describe_test
 
 _MARKERS = "osD^vP*"
 _NEEDED = ("score", "ci_lower", "ci_upper", "reject_null")
@@ -29,7 +29,9 @@ _NEEDED = ("score", "ci_lower", "ci_upper", "reject_null")
 def plot_importance(
     result: Result, alpha: float = 0.05, *, top: int = 30, ax: Axes | None = None, **options: Any
 ) -> Axes:
-    """The largest estimates with their intervals. A filled point marks a rejected null hypothesis.
+    """The largest estimates with their intervals.
+
+    A filled point marks a rejected null hypothesis. The test is one-sided by default, and the axis says which.
 
     Parameters
     ----------
@@ -68,7 +70,7 @@ def plot_comparison(
     Parameters
     ----------
     table : DataFrame
-        What `unbraid.compare` returns.
+        What `unbraid.compare` returns. The axis says whether its tests are one-sided, from its `attrs`.
     top : int
         The most features to show. The methods take turns to pick their best, and the first sets the order.
     relative : bool
@@ -95,7 +97,8 @@ def plot_comparison(
     add_legend_below(ax, handles, short_labels(methods))
     set_title(ax, "Importance by method", len(chosen), len(table))
     scale = "Importance as a share of each method's largest" if relative else "Importance"
-    ax.set_xlabel(f"{scale}, with interval\nFilled: the null hypothesis is rejected", fontsize=9)
+    sides = f" ({describe_sides(table.attrs['alternative'])})" if "alternative" in table.attrs else ""
+    ax.set_xlabel(f"{scale}, with interval\nFilled: the null hypothesis is rejected{sides}", fontsize=9)
     return ax
 
 

@@ -6,7 +6,7 @@ import jinja2
 
 from unbraid.maps.quality import DCOR_CUTS, MMD_CUTS
 from unbraid.results.result import Result
-from unbraid.results.summary import monte_carlo_share, summarise
+from unbraid.results.summary import describe_share, summarise
 from unbraid.results.wording import describe_loss, printable
 
 _PAGE_ROWS = 300
@@ -19,7 +19,9 @@ _TEMPLATES = jinja2.Environment(
     lstrip_blocks=True,
     finalize=lambda value: value if hasattr(value, "__html__") else printable(value),
 )
-_TEMPLATES.globals.update(describe_loss=describe_loss, DCOR_CUTS=DCOR_CUTS, MMD_CUTS=MMD_CUTS)
+_TEMPLATES.globals.update(
+    describe_loss=describe_loss, describe_share=describe_share, DCOR_CUTS=DCOR_CUTS, MMD_CUTS=MMD_CUTS
+)
 
 
 def render_page(result: Result, title: str, alpha: float, options: dict[str, Any]) -> str:
@@ -36,7 +38,7 @@ def render_page(result: Result, title: str, alpha: float, options: dict[str, Any
         heading=summaries[0].heading,
         tables=[summary.ranking for summary in summaries],
         images=report_images(result, alpha, selections),
-        noise=monte_carlo_share(result),
+        options=options,
     )
 
 

@@ -19,7 +19,8 @@ def compare(results: Mapping[str, Result] | Sequence[Result], **options: Any) ->
     Returns
     -------
     DataFrame
-        Indexed by feature, with columns (name, statistic).
+        Indexed by feature, with columns (name, statistic). The p-values are one-sided unless `alternative` is
+        "two-sided"; `attrs["alternative"]` records which.
 
     Examples
     --------
@@ -44,4 +45,6 @@ def compare(results: Mapping[str, Result] | Sequence[Result], **options: Any) ->
         if len(unshared := table.index.symmetric_difference(tables[0].index, sort=False)):
             raise ValueError(f"only one of {names[0]!r} and {name!r} has the feature {unshared[0]!r}")
     aligned = [table.loc[tables[0].index] for table in tables]
-    return pd.concat(aligned, axis=1, keys=names, names=["method", "statistic"])
+    comparison = pd.concat(aligned, axis=1, keys=names, names=["method", "statistic"])
+    comparison.attrs = tables[0].attrs
+    return comparison

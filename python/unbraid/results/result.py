@@ -157,7 +157,7 @@ class Result:
         threshold_null: bool = False,
         var_floor_c: float | None = None,
     ) -> pd.DataFrame:
-        """Two-sided intervals, and tests against a margin.
+        """Two-sided intervals, and tests against a margin, which are one-sided by default.
 
         Parameters
         ----------
@@ -166,6 +166,7 @@ class Result:
         target : {"X", "Z"}
             Features, or their latents.
         alternative : {"greater", "less", "two-sided"}
+            The first two give one-sided p-values. An interval excludes the margin when those are below alpha / 2.
         margin : float
             The importance under the null hypothesis. Choose it before seeing the estimates.
         groups : dict, labels or indicator frame, optional
@@ -185,6 +186,8 @@ class Result:
         -------
         DataFrame
             score, se, ci_lower, ci_upper, zscore, pvalue, reject_null and ranking, with pvalue_adj when corrected.
+            `attrs["alternative"]` records the test. For a refitted model, zscore uses the standard error under
+            the null hypothesis, so it is not score / se.
         """
         return interval_table(
             self._select(target, groups, features, threshold_null),
@@ -215,7 +218,8 @@ class Result:
     ) -> pd.DataFrame:
         """Tests whether one feature, or list of features, matters more than another.
 
-        Returns one row like those of `conf_int`, for the first importance minus the second.
+        Returns one row like those of `conf_int`, for the first importance minus the second. The p-value is
+        one-sided unless `alternative` is "two-sided"; `attrs["alternative"]` records which.
         """
         members = read_groups({"first": first, "second": second}, self.feature_names)
         name = " vs ".join(" + ".join(self.feature_names[group]) for group in members.values())

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from unbraid._utils.arrays import Floats
 from unbraid._utils.messages import Message
 from unbraid.results.result import Result
 from unbraid.results.settings import Settings
-from unbraid.results.wording import describe_test, number_format
+from unbraid.results.wording import describe_sides, describe_test, number_format
 
 _WIDTH = 96
 
@@ -32,7 +33,6 @@ class Ranking:
     kind: str  # what a row is: a feature, a latent or a group
     level: str
     adjusted: bool
-    one_sided: bool
     test: str
 
     @property
@@ -43,12 +43,17 @@ class Ranking:
     def rejected(self) -> int:
         return int(self.table["reject_null"].sum())
 
+    @property
+    def pvalue_title(self) -> str:
+        return f"{'adjusted ' * self.adjusted}{describe_sides(self.table.attrs['alternative'])} p"
+
     def __str__(self) -> str:
-        titles = ["score", "se", f"{self.level} from", "to", "adjusted p" if self.adjusted else "p"]
+        titles = ["score", "se", f"{self.level} from", "to", f"  {self.pvalue_title}"]
         cells = [(str(self.table.index.name), titles, "")]
         for row in self.rows:
             name = row.name if len(row.name) <= 36 else row.name[:33] + "..."
-            cells.append((name, [*row.numbers, f"{row.pvalue:.2g}"], " *" * row.rejected))
+            pvalue = f"{row.pvalue:.2g}".rjust(len(titles[-1]))
+            cells.append((name, [*row.numbers, pvalue], " *" * row.rejected))
         width = max(len(name) for name, _, _ in cells)
         lines = [
             name.ljust(width) + "".join(f"{text:>11}" for text in texts) + star for name, texts, star in cells
@@ -75,7 +80,9 @@ def summarise(result: Result, alpha: float, options: dict[str, Any], max_rows: i
     settings, ranking = result.settings, rank(result, alpha, options, max_rows)
     finding = f"* {ranking.rejected:,} of {ranking.total:,} are {ranking.test}."
     if settings.has_draws:
-        finding += f" Monte Carlo error is about {monte_carlo_share(result):.0%} of a standard error."
+        finding += f" Monte Carlo error is about {describe_share(result, result.mc_se)}."
+    if result.split_se is not None:
+        finding += f" The noise of the split into folds is about {describe_share(result, result.split_se)}."
     diagnosis = [result.diagnostics.describe()] if result.diagnostics else []
     notes = ["Note: " + note for note in result.notes]
     paragraphs = [finding, *diagnosis, settings.meaning, *notes]
@@ -97,15 +104,13 @@ def rank(result: Result, alpha: float, options: dict[str, Any], max_rows: int | 
         for row in shown.itertuples()
     ]
     kind = "latent" if table.index.name == "feature" and options.get("target") == "Z" else table.index.name
-    one_sided = options.get("alternative") != "two-sided"
-    return Ranking(
-        table, rows, kind, f"{100 * (1 - alpha):g}%", adjusted, one_sided, describe_test(alpha, options)
-    )
+    return Ranking(table, rows, kind, f"{100 * (1 - alpha):g}%", adjusted, describe_test(alpha, options))
 
 
-def monte_carlo_share(result: Result) -> float:
-    """The typical Monte Carlo error as a share of the standard error, rounded up to 1%."""
-    return max(float(np.median(result.mc_se / np.maximum(result.se_X, 1e-300))), 0.01)
+def describe_share(result: Result, noise: Floats) -> str:
+    """The typical feature's `noise` as a share of its standard error, and at least 1%."""
+    share = float(np.median(noise / np.maximum(result.se_X, 1e-300)))
+    return f"{max(share, 0.01):.0%} of a standard error"
 
 
 def _heading(settings: Settings, evaluator: str) -> list[str]:
@@ -113,6 +118,8 @@ def _heading(settings: Settings, evaluator: str) -> list[str]:
     if settings.clusters:
         rows += f" in {settings.clusters:,} clusters"
     fitting = f"cross-fitted in {settings.folds} folds" if settings.folds else "as fitted"
+    if settings.n_repeats > 1:
+        fitting += f", repeated {settings.n_repeats} times"
     outcome = "" if settings.labelled else " against its own predictions (no labels)"
     draws = f"; {settings.nsamples} draws" if settings.has_draws else ""
     lines = [

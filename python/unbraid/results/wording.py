@@ -25,14 +25,19 @@ def describe_loss(name: str) -> str:
     return _LOSS_PHRASES.get(name, printable(name).replace("_", " "))
 
 
+def describe_sides(alternative: str) -> str:
+    return "two-sided" if alternative == "two-sided" else "one-sided"
+
+
 def describe_test(alpha: float, options: dict[str, Any]) -> str:
     """What a rejection says, given the options of `conf_int`."""
     relation = {"greater": "above", "less": "below", "two-sided": "different from"}
     correction = "simultaneous" if options.get("simultaneous") else options.get("multitest_method")
-    claim = f"{relation[options.get('alternative', 'greater')]} {options.get('margin', 0):g}"
+    alternative, margin = options.get("alternative", "greater"), options.get("margin", 0)
+    claim = f"{relation[alternative]} {margin:g} at level {alpha:g} ({describe_sides(alternative)})"
     if correction:
-        return f"{claim} at level {alpha:g}, corrected for multiple tests ({correction})"
-    return f"{claim} at level {alpha:g}, not corrected for multiple tests"
+        return f"{claim}, corrected for multiple tests ({correction})"
+    return f"{claim}, not corrected for multiple tests"
 
 
 def number_format(largest: float) -> Callable[[float], str]:
