@@ -22,6 +22,9 @@
 #' A forest scored on its own training rows makes pure noise significant. So with a fitted model and an
 #' outcome, say `cv = "prefit"` if the model has never seen `data`, or `cv = 5` to refit it in each fold.
 #'
+#' An interval for a refitted model covers what another sample of this size would give on average. With
+#' `cv = "prefit"`, or no outcome, it covers the importance under the given model only.
+#'
 #' @param model A fitted model, a formula, or a function from rows to predictions.
 #' @param data A data frame or matrix of the rows to score.
 #' @param y The outcome: a column's name, the names of time and status columns, a vector or a `Surv` object. By
@@ -29,10 +32,12 @@
 #'   the model's predictions.
 #' @param ... Further options of the Python explainers, under the same names: `method` (`"cpi"` or `"scpi"`),
 #'   `nsamples`, `sampling_method`, `adjust` (columns to hold fixed), `column_types` (as in
-#'   `c(grade = "nominal")`), `marginals`, `missing`, `evaluator`, `batch_size`, `n_jobs` and `progress`; `structure` for the Gaussian
-#'   map; `epsilon` for Sinkhorn; `attribution`, `blocks` and `device` for a flow; and `groups`, a named list of
-#'   features to score jointly, for the other explainers. An unknown option is an error.
+#'   `c(grade = "nominal")`), `marginals`, `missing`, `evaluator`, `batch_size`, `n_jobs` and `progress`;
+#'   `structure` for the Gaussian map; `epsilon` for Sinkhorn; `attribution`, `blocks` and `device` for a flow; and
+#'   `groups`, a named list of features to score jointly, for the other explainers. An unknown option is an error.
 #' @param cv A number of folds, a fold label for each row, or `"prefit"`. A formula gets 5 folds by default.
+#' @param n_repeats How many times to repeat the cross-fitting, on other folds. By default 1; or 5 if `cv` is left
+#'   out and there are at most 300 rows and 100 columns, except under LOCO.
 #' @param map How features become independent latents. `"flow"` needs torch in Python.
 #' @param explainer `"dfi"`, or a method to compare it with: whether a feature is needed given the rest
 #'   (`"conditional"`), plain `"permutation"` importance, or refitting without each feature (`"loco"`).
@@ -56,6 +61,9 @@
 #'     Monte Carlo part of that error. `phi_Z` and `se_Z` are for the latents.
 #'   * `ueifs_X`, `ueifs_Z`: scores for each of the scored `rows`.
 #'   * `errors_X`, `errors_Z`: matrices whose cross-products are the estimates' covariances.
+#'   * `test_errors_X`, `test_errors_Z`: the same for the test of zero; `NULL` unless the model was refitted.
+#'   * `ends_in_floor`: whether the last row of those matrices is a bound on bias, which adds in a contrast.
+#'   * `split_se`: the part of `se_X` that comes from the choice of folds; `NULL` without repeats.
 #'   * `error_terms`: where each standard error comes from; a row's squares add up to the squared `se_X`.
 #'   * `upper_allowance_X`, `upper_allowance_Z`: what each upper limit adds to the standard error.
 #'   * `weights`: each feature's share of each latent; `NULL` beyond 2,000 features.
@@ -77,7 +85,7 @@
 #' # What moves a function's predictions.
 #' dfi(function(rows) rows$lat + 2 * rows$long, data = quakes[c("lat", "long", "depth")])
 #' @export
-dfi <- function(model, data, y = NULL, ..., cv = NULL, map = c("gaussian", "sinkhorn", "flow"),
+dfi <- function(model, data, y = NULL, ..., cv = NULL, n_repeats = NULL, map = c("gaussian", "sinkhorn", "flow"),
                 explainer = c("dfi", "conditional", "permutation", "loco"), loss = "auto", learner = NULL,
                 features = NULL, background = NULL, sample_weight = NULL, clusters = NULL,
                 predict_args = list(), diagnostics = TRUE, random_state = NULL) {
@@ -86,6 +94,7 @@ dfi <- function(model, data, y = NULL, ..., cv = NULL, map = c("gaussian", "sink
   if (explainer != "dfi" && !missing(map)) fail("map applies only to explainer = \"dfi\"")
   if (!isTRUE(diagnostics) && !isFALSE(diagnostics)) fail("diagnostics must be TRUE or FALSE")
   options <- list(...)
+  options$n_repeats <- n_repeats
   context <- list(
     env = parent.frame(), predict_args = predict_args, columns = colnames(data), loss = loss,
     threads = if (isTRUE(options[["n_jobs"]] > 0)) options[["n_jobs"]] else 0

@@ -1,7 +1,10 @@
 #' Intervals and tests
 #'
-#' Two-sided intervals, and tests of whether importance exceeds a margin. The default table, `coef()`, `vcov()`
-#' and `nobs()` are read from the result; anything else is computed by Python.
+#' Two-sided intervals, and one-sided tests of whether importance exceeds a margin. The default table, `coef()`,
+#' `vcov()` and `nobs()` are read from the result; anything else is computed by Python.
+#'
+#' A 95% interval lies above the margin exactly when the one-sided p-value is below 0.025. It need not be symmetric,
+#' and for a refitted model `zscore` uses the standard error under the null hypothesis, not `se`.
 #'
 #' @param x,object A result of [dfi()].
 #' @param parm Names or positions of the features, or groups, to report.
@@ -17,7 +20,8 @@
 #'   * `features`: report, and correct for, only these. `target = "Z"`: the latents.
 #'   * `threshold_null` and `var_floor_c`.
 #' @return `as.data.frame()` gives the feature or group, `score`, `se`, `ci_lower`, `ci_upper`, `zscore`,
-#'   `pvalue`, `reject_null` and `ranking`, with `pvalue_adj` when corrected. `tidy()` gives these under
+#'   `pvalue`, `reject_null` and `ranking`, with `pvalue_adj` when corrected. The last column, `alternative`, is
+#'   `"greater"` or `"less"` for a one-sided p-value, and otherwise `"two.sided"`. `tidy()` gives these under
 #'   broom's names. `confint()` and `vcov()` give labelled matrices, and `coef()` a named vector.
 #' @examplesIf unbraid_available()
 #' result <- dfi(mag ~ ., data = quakes, learner = lm)
@@ -31,8 +35,17 @@ as.data.frame.dfi <- function(x, row.names = NULL, optional = FALSE, ..., level 
   options <- list(...)
   options$stringsAsFactors <- NULL # nolint: object_name.
   options <- inference_options(x, options, level)
-  if (length(options)) ask_python("intervals", result = for_inference(x), options = options) else x$table
+  table <- if (length(options)) ask_python("intervals", result = for_inference(x), options = options) else x$table
+  with_alternative(table, options)
 }
+
+# Names the test in a last column, spelled as R's own tests spell it.
+with_alternative <- function(table, options) {
+  table$alternative <- chartr("-", ".", options[["alternative"]] %||% "greater")
+  table
+}
+
+describe_sides <- function(table) if (table$alternative[1] == "two.sided") "two-sided" else "one-sided"
 
 inference_options <- function(result, options, level = 0.95) {
   if (!is.numeric(level) || !isTRUE(level > 0 & level < 1)) fail("level must be a number between 0 and 1")
@@ -97,7 +110,8 @@ tidy.dfi <- function(x, conf.int = TRUE, conf.level = 0.95, ...) { # nolint: obj
   columns <- c(
     term = names(table)[1], estimate = "score", std.error = "se", statistic = "zscore", p.value = "pvalue",
     if (conf.int) c(conf.low = "ci_lower", conf.high = "ci_upper"),
-    if (!is.null(table$pvalue_adj)) c(adj.p.value = "pvalue_adj")
+    if (!is.null(table$pvalue_adj)) c(adj.p.value = "pvalue_adj"),
+    alternative = "alternative"
   )
   stats::setNames(table[columns], names(columns))
 }
@@ -105,7 +119,8 @@ tidy.dfi <- function(x, conf.int = TRUE, conf.level = 0.95, ...) { # nolint: obj
 #' Compare features, or results
 #'
 #' `contrast_dfi()` tests whether one feature, or set of features, matters more than another. `compare_dfi()`
-#' tabulates several results together.
+#' tabulates several results together. The p-values are one-sided unless `alternative = "two.sided"`, and the
+#' column `alternative` says which.
 #'
 #' @param x A result of [dfi()].
 #' @param first,second Names or positions of features.
@@ -130,17 +145,20 @@ compare_dfi <- function(..., level = 0.95) {
   results <- lapply(arguments[is_result], for_inference)
   if (!length(results) || anyDuplicated(names(results))) fail("give results of dfi(), each under its own name")
   options <- inference_options(results[[1]], arguments[!is_result], level)
-  tables <- ask_python("compare", results = results, options = options)
+  tables <- lapply(ask_python("compare", results = results, options = options), with_alternative, options)
   do.call(rbind, unname(Map(function(name, table) cbind(result = name, table), names(tables), tables)))
 }
 
 #' @rdname compare_dfi
 #' @export
 contrast_dfi <- function(x, first, second, ..., level = 0.95) {
-  ask_python(
+  result <- for_inference(x)
+  options <- inference_options(x, list(...), level)
+  table <- ask_python(
     "contrast",
-    result = for_inference(x), options = inference_options(x, list(...), level),
+    result = result, options = options,
     first = feature_names(first, x$feature_names, "first"),
     second = feature_names(second, x$feature_names, "second")
   )
+  with_alternative(table, options)
 }

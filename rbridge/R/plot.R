@@ -1,6 +1,7 @@
 #' Plot a result
 #'
-#' Scores with their intervals, largest first. A filled point is significant.
+#' Scores with their intervals, largest first. A filled point is significant. The test is one-sided by default,
+#' and the line below the axis says which.
 #'
 #' @param x A result of [dfi()].
 #' @param ... Options of [as.data.frame.dfi()], such as `groups` or `multitest_method`.
@@ -31,5 +32,6 @@ plot.dfi <- function(x, ..., max_rows = 25, main = NULL, xlab = NULL, col = "#00
   graphics::axis(1)
   graphics::mtext(shown[[1]], side = 2, at = heights, las = 1, line = 0.5, cex = graphics::par("cex"))
   graphics::title(main = main, xlab = xlab %||% paste0("Importance (", gsub("_", " ", x$settings$loss), ")"))
+  graphics::title(sub = paste0("Filled: significant (", describe_sides(table), ")"), cex.sub = 0.8)
   invisible(shown)
 }

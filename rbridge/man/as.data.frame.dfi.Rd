@@ -45,12 +45,16 @@ too). Or \code{simultaneous = TRUE} for intervals that all cover together.
 }
 \value{
 \code{as.data.frame()} gives the feature or group, \code{score}, \code{se}, \code{ci_lower}, \code{ci_upper}, \code{zscore},
-\code{pvalue}, \code{reject_null} and \code{ranking}, with \code{pvalue_adj} when corrected. \code{tidy()} gives these under
+\code{pvalue}, \code{reject_null} and \code{ranking}, with \code{pvalue_adj} when corrected. The last column, \code{alternative}, is
+\code{"greater"} or \code{"less"} for a one-sided p-value, and otherwise \code{"two.sided"}. \code{tidy()} gives these under
 broom's names. \code{confint()} and \code{vcov()} give labelled matrices, and \code{coef()} a named vector.
 }
 \description{
-Two-sided intervals, and tests of whether importance exceeds a margin. The default table, \code{coef()}, \code{vcov()}
-and \code{nobs()} are read from the result; anything else is computed by Python.
+Two-sided intervals, and one-sided tests of whether importance exceeds a margin. The default table, \code{coef()},
+\code{vcov()} and \code{nobs()} are read from the result; anything else is computed by Python.
+
+A 95\% interval lies above the margin exactly when the one-sided p-value is below 0.025. It need not be symmetric,
+and for a refitted model \code{zscore} uses the standard error under the null hypothesis, not \code{se}.
 }
 \examples{
 \dontshow{if (unbraid_available()) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}

@@ -25,7 +25,8 @@ or one for each result and feature, with the result's name in the column \code{r
 }
 \description{
 \code{contrast_dfi()} tests whether one feature, or set of features, matters more than another. \code{compare_dfi()}
-tabulates several results together.
+tabulates several results together. The p-values are one-sided unless \code{alternative = "two.sided"}, and the
+column \code{alternative} says which.
 }
 \examples{
 \dontshow{if (unbraid_available()) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}

@@ -10,6 +10,7 @@ dfi(
   y = NULL,
   ...,
   cv = NULL,
+  n_repeats = NULL,
   map = c("gaussian", "sinkhorn", "flow"),
   explainer = c("dfi", "conditional", "permutation", "loco"),
   loss = "auto",
@@ -34,11 +35,14 @@ the model's predictions.}
 
 \item{...}{Further options of the Python explainers, under the same names: \code{method} (\code{"cpi"} or \code{"scpi"}),
 \code{nsamples}, \code{sampling_method}, \code{adjust} (columns to hold fixed), \code{column_types} (as in
-\code{c(grade = "nominal")}), \code{marginals}, \code{missing}, \code{evaluator}, \code{batch_size}, \code{n_jobs} and \code{progress}; \code{structure} for the Gaussian
-map; \code{epsilon} for Sinkhorn; \code{attribution}, \code{blocks} and \code{device} for a flow; and \code{groups}, a named list of
-features to score jointly, for the other explainers. An unknown option is an error.}
+\code{c(grade = "nominal")}), \code{marginals}, \code{missing}, \code{evaluator}, \code{batch_size}, \code{n_jobs} and \code{progress};
+\code{structure} for the Gaussian map; \code{epsilon} for Sinkhorn; \code{attribution}, \code{blocks} and \code{device} for a flow; and
+\code{groups}, a named list of features to score jointly, for the other explainers. An unknown option is an error.}
 
 \item{cv}{A number of folds, a fold label for each row, or \code{"prefit"}. A formula gets 5 folds by default.}
+
+\item{n_repeats}{How many times to repeat the cross-fitting, on other folds. By default 1; or 5 if \code{cv} is left
+out and there are at most 300 rows and 100 columns, except under LOCO.}
 
 \item{map}{How features become independent latents. \code{"flow"} needs torch in Python.}
 
@@ -74,6 +78,9 @@ A list of class \code{dfi}. It holds plain data and no model, so \code{\link[=sa
 Monte Carlo part of that error. \code{phi_Z} and \code{se_Z} are for the latents.
 \item \code{ueifs_X}, \code{ueifs_Z}: scores for each of the scored \code{rows}.
 \item \code{errors_X}, \code{errors_Z}: matrices whose cross-products are the estimates' covariances.
+\item \code{test_errors_X}, \code{test_errors_Z}: the same for the test of zero; \code{NULL} unless the model was refitted.
+\item \code{ends_in_floor}: whether the last row of those matrices is a bound on bias, which adds in a contrast.
+\item \code{split_se}: the part of \code{se_X} that comes from the choice of folds; \code{NULL} without repeats.
 \item \code{error_terms}: where each standard error comes from; a row's squares add up to the squared \code{se_X}.
 \item \code{upper_allowance_X}, \code{upper_allowance_Z}: what each upper limit adds to the standard error.
 \item \code{weights}: each feature's share of each latent; \code{NULL} beyond 2,000 features.
@@ -106,6 +113,9 @@ probabilities, and for survival a log hazard ratio.
 \section{Fitted models need \code{cv}}{
 A forest scored on its own training rows makes pure noise significant. So with a fitted model and an
 outcome, say \code{cv = "prefit"} if the model has never seen \code{data}, or \code{cv = 5} to refit it in each fold.
+
+An interval for a refitted model covers what another sample of this size would give on average. With
+\code{cv = "prefit"}, or no outcome, it covers the importance under the given model only.
 }
 
 \examples{

@@ -19,7 +19,8 @@
 The plotted rows, invisibly.
 }
 \description{
-Scores with their intervals, largest first. A filled point is significant.
+Scores with their intervals, largest first. A filled point is significant. The test is one-sided by default,
+and the line below the axis says which.
 }
 \examples{
 \dontshow{if (unbraid_available()) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}

@@ -31,8 +31,9 @@
 full \code{table}, the \code{diagnostics} and the text that it prints. \code{glance()} returns a data frame.
 }
 \description{
-\code{print()} lists the largest scores. \code{summary()} adds tests, the map's diagnostics and how to read them.
-\code{glance()} describes the run in one row. LOCO draws nothing, so its \code{nsamples} is \code{NA}.
+\code{print()} lists the largest scores, with one-sided p-values. \code{summary()} adds which are significant, the map's
+diagnostics and how to read them. \code{glance()} describes the run in one row, with its \code{folds} and \code{n_repeats}.
+LOCO draws nothing, so its \code{nsamples} is \code{NA}.
 }
 \examples{
 \dontshow{if (unbraid_available()) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}

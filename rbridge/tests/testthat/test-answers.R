@@ -46,7 +46,7 @@ test_that("a cross-fitted lm gives the object that statsmodels gives in Python",
   expect_same_run(
     dfi(lm(y ~ a + b + noise + site, train), train, cv = 5, random_state = 3),
     in_python(train, paste0(
-      "unbraid.OTExplainer(smf.ols('y ~ a + b + noise + site', data), random_state=3)",
+      "unbraid.OTExplainer(smf.ols('y ~ a + b + noise + site', data), cv=5, random_state=3)",
       "(data[['a', 'b', 'noise', 'site']], data.y)"
     ))
   )

@@ -64,8 +64,8 @@ test_that("a column that the formula subtracts is passed along and not scored", 
 
 test_that("features adds bystanders, and cannot drop the model's variables", {
   fit <- lm(y ~ a, train)
-  scores <- coef(explain(fit, y = FALSE, features = c("a", "b"), nsamples = 1000))
-  share <- cor(held_out$a, held_out$b)^2 / 2 # Genizi's, for two features
+  scores <- coef(explain(fit, y = FALSE, features = c("a", "b"), nsamples = 1000, marginals = "linear"))
+  share <- cor(held_out$a, held_out$b)^2 / 2 # Genizi's, for two features on their own scale
   expect_equal(scores / sum(scores), c(a = 1 - share, b = share), tolerance = 1e-3)
   expect_error(explain(fit, features = "b"), "lacks 'a'")
   expect_error(explain(fit, features = c("a", "y")), "'y', which is the outcome")

@@ -1,12 +1,19 @@
 result <- dfi(lm(y ~ a + b + noise + site, train), held_out, cv = "prefit", random_state = 0)
 
+# Base R's symmetric interval, with the upper limit's allowance added.
+wald_limits <- function(fit, level = 0.95) {
+  limits <- confint.default(fit, level = level)
+  limits[, 2] <- limits[, 2] + qnorm((1 + level) / 2) * fit$upper_allowance_X
+  limits
+}
+
 test_that("intervals, covariances and tests agree with base R", {
   expect_equal(sqrt(diag(vcov(result))), result$se_X)
   expect_equal(colMeans(result$ueifs_X), coef(result))
   expect_identical(nobs(result), 200L)
-  expect_equal(confint(result), confint.default(result))
-  expect_equal(confint(result, c("site", "a"), 0.8), confint.default(result, c("site", "a"), 0.8))
-  expect_equal(confint(result, 2), confint.default(result, 2))
+  expect_equal(confint(result), wald_limits(result))
+  expect_equal(confint(result, c("site", "a"), 0.8), wald_limits(result, 0.8)[c("site", "a"), ])
+  expect_equal(confint(result, 2), wald_limits(result)[2, , drop = FALSE])
   table <- tidy(result, margin = 0.1, multitest_method = "BH")
   expect_equal(table$p.value, pnorm((0.1 - table$estimate) / table$std.error))
   expect_equal(table$adj.p.value, p.adjust(table$p.value, "BH"))
@@ -26,7 +33,54 @@ test_that("groups and contrasts are sums and differences", {
   difference <- c(1, -1, -1, 0)
   contrast <- contrast_dfi(result, "a", 2:3)
   expect_equal(contrast$score, sum(difference * coef(result)))
-  expect_equal(contrast$se^2, drop(difference %*% vcov(result) %*% difference))
+  # The last error row bounds biases, which add up where sampling errors may cancel.
+  floor <- result$errors_X[nrow(result$errors_X), ]
+  sampling <- vcov(result) - tcrossprod(floor)
+  expect_equal(contrast$se^2, drop(difference %*% sampling %*% difference) + sum(abs(difference) * floor)^2)
+})
+
+test_that("a refitted model's test uses the errors at zero, and its interval agrees with the test", {
+  refitted <- dfi(y ~ a + b, train, learner = lm, random_state = 0)
+  table <- tidy(refitted, conf.level = 0.9)
+  expect_equal(table$statistic, unname(coef(refitted)) / sqrt(colSums(refitted$test_errors_X^2)))
+  expect_equal(tidy(refitted, margin = table$conf.low[1])$p.value[1], 0.05)
+  expect_equal(tidy(refitted, margin = table$conf.high[1], alternative = "less")$p.value[1], 0.05)
+})
+
+test_that("repeats are run, and reported", {
+  fits <- 0
+  counted <- function(formula, data) {
+    fits <<- fits + 1
+    lm(formula, data)
+  }
+  repeated <- dfi(y ~ a + b, train, learner = counted, cv = 3, n_repeats = 2, random_state = 0)
+  expect_identical(fits, 6)
+  expect_named(repeated$split_se, c("a", "b"))
+  expect_output(print(repeated), "3 folds, repeated 2 times")
+  expect_output(print(summary(repeated)), "3 folds, repeated 2 times.*noise\\s+of\\s+the\\s+split")
+  expect_identical(glance(repeated)$n_repeats, 2L)
+  expect_identical(glance(dfi(y ~ a + b, train, learner = lm))$n_repeats, 5L)
+  expect_null(result$split_se)
+  expect_error(explain(lm(y ~ a, train), n_repeats = 2), "used as it is")
+})
+
+test_that("every method says whether its p-values are one-sided", {
+  expect_output(print(result), "one-sided p")
+  expect_output(print(summary(result)), "one-sided p")
+  contrast <- function(x, ...) contrast_dfi(x, "a", "b", ...)
+  for (method in list(as.data.frame, tidy, contrast, function(x, ...) compare_dfi(x, ...))) {
+    expect_identical(unique(method(result)$alternative), "greater")
+    expect_identical(unique(method(result, alternative = "two.sided")$alternative), "two.sided")
+  }
+  drawn <- function(...) {
+    file <- tempfile(fileext = ".pdf")
+    pdf(file, compress = FALSE, useKerning = FALSE)
+    plot(result, ...)
+    dev.off()
+    readLines(file, encoding = "latin1")
+  }
+  expect_match(drawn(), "one-sided", all = FALSE)
+  expect_match(drawn(alternative = "two.sided"), "two-sided", all = FALSE)
 })
 
 test_that("bad questions are named", {
@@ -38,7 +92,9 @@ test_that("bad questions are named", {
 })
 
 test_that("tables have the expected columns", {
-  expect_named(tidy(result), c("term", "estimate", "std.error", "statistic", "p.value", "conf.low", "conf.high"))
+  expect_named(
+    tidy(result), c("term", "estimate", "std.error", "statistic", "p.value", "conf.low", "conf.high", "alternative")
+  )
   expect_identical(data.frame(result), as.data.frame(result))
   row <- glance(result)
   expect_identical(as.list(row[c("nobs", "mmd")]), list(nobs = 200L, mmd = result$diagnostics$mmd))
@@ -70,7 +126,7 @@ test_that("LOCO reports no draws", {
 
 test_that("one feature is enough for every method", {
   single <- dfi(lm(y ~ a, train), held_out, cv = "prefit")
-  expect_equal(confint(single, level = 0.9), confint.default(single, level = 0.9))
+  expect_equal(confint(single, level = 0.9), wald_limits(single, 0.9))
   expect_output(print(single), "\na ")
   expect_output(print(summary(single)), "1 of\\s+1")
 })
@@ -95,6 +151,11 @@ test_that("a result saved by 0.2.0 still prints and gives its intervals", {
   expect_output(print(summary(saved)), "1 of 3 are above 0")
   expect_match(summary(saved)$paragraphs, 'dfi(explainer = "conditional")', fixed = TRUE, all = FALSE)
   expect_equal(unname(confint(saved, level = 0.9)["a", ]), c(0.31283126868, 0.76495821988), tolerance = 1e-9)
+  together <- unname(confint(saved, simultaneous = TRUE)["a", ])
+  expect_equal(together, c(0.21643080080688587, 0.861358687761093), tolerance = 1e-12)
+  contrast <- contrast_dfi(saved, 1, 2:3)
+  expect_equal(c(contrast$ci_lower, contrast$ci_upper), c(0.2502420802527011, 0.7458707737491822), tolerance = 1e-12)
+  expect_identical(glance(saved)$n_repeats, 1L)
 })
 
 test_that("the summary names a feature that may be under-credited, and advises in R's words", {
