@@ -129,4 +129,4 @@ def test_the_summary_ranks_features_and_says_what_zero_means():
     text = RESULT.summary(max_rows=3, multitest_method="holm")
     assert text.index("x0") < text.index("x1") < text.index("... and 7 more")
     assert "bystander" in text
-    assert "5 of 10 are above 0 at level 0.05, corrected for multiple tests (holm)" in text
+    assert "5 of 10 are above 0 at level 0.05 (one-sided), corrected for multiple tests (holm)" in text

@@ -144,7 +144,7 @@ def test_statsmodels_is_refitted_in_each_fold(rng):
     y = X["a"] + rng.standard_normal(200)
     expected = OTExplainer(lm.LinearRegression())(X, y).phi_X
     assert_allclose(OTExplainer(smf.ols("y ~ a + b + c", X.assign(y=y)))(X, y).phi_X, expected)
-    assert_allclose(OTExplainer(sm.OLS(y, sm.add_constant(X)).fit(), cv=5)(X, y).phi_X, expected)
+    assert_allclose(OTExplainer(sm.OLS(y, sm.add_constant(X)).fit(), cv=5, n_repeats=5)(X, y).phi_X, expected)
 
 
 def test_an_offset_is_refused_rather_than_dropped(rng):
