@@ -151,6 +151,7 @@ def command_cells(explainer, size, families, alone, folder):
     choice = ["--map" if explainer in MAPS else "--explainer", explainer]
     for family in families:
         options = ["--target", "y", "--out", folder / "out", "--learner", family, "--no-report", *choice]
+        options += ["--repeats", "1"]  # the peers cross-fit once, however small the table
         peers = [] if alone else [process(HERE / "peers.py", explainer, family, table, folder)]
         yield cell(process("-m", "unbraid", "explain", table, *options), peers, patience=0.5)
 
