@@ -18,6 +18,7 @@ from unbraid.maps.trial import Encoded, Trial, encode
 
 _LEVEL = 0.05  # the false discovery rate among pairs
 _MMD_DEVIATIONS = 3
+_RARE = 0.01
 _MAX_COORDINATES = 160
 _RESAMPLED_ROWS = 2000
 _SCREENED_ROWS = 1000
@@ -132,6 +133,10 @@ class MapCheck:
         """For pairs of coordinates with importance at stake, the part that neither chance nor ties explain."""
         trial, owner = self.trial, self.trial.layout.latent_of
         counted = (self.at_stake[owner, None] | self.at_stake[owner]) & (owner[:, None] != owner)
+        # A few missing cells hold next to none of their column's credit.
+        gappy = np.flatnonzero(trial.scale.rules.scores_missing)
+        rare = trial.layout.latent_starts[gappy[np.isnan(trial.cells[:, gappy]).mean(axis=0) < _RARE] + 1] - 1
+        counted[rare] = counted[:, rare] = False
         dcor, by_ties = counted * np.sqrt(np.maximum(squared, 0)), np.zeros_like(squared)
         chance = Chance.of(trial.latents, trial.units, self.map_variance)
         family = int(counted.sum()) // 2 + self.screened_pairs

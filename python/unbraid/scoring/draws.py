@@ -83,7 +83,9 @@ class Pool:
         for latent in np.flatnonzero(np.diff(self.starts) > 1):
             own = latents[:, self.starts[latent] : self.starts[latent + 1]]
             if self.with_missing[latent]:  # missing cells go in the middle, which leaves the tails their bins
-                keys[latent] = np.where(own[:, 1] > 0, 1e-6, 1) * own[:, 0]
+                keys[latent] = (
+                    np.where(2 * own[:, 1] > own[:, 1].min() + own[:, 1].max(), 1e-6, 1) * own[:, 0]
+                )
             else:
                 keys[latent] = own.argmax(axis=1) + np.arctan(own.max(axis=1)) / 4
         return keys

@@ -19,6 +19,8 @@ from unbraid.maps.gaussian import GaussianPart, Moments
 from unbraid.maps.layout import Layout
 from unbraid.maps.learned import MEMBERS, MIN_UNITS, random_folds, two_valued, with_members
 
+_MOSTLY = 0.8
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FlowMap:
@@ -67,7 +69,7 @@ class FlowMap:
             layout = whitenings[0].layout
             for number, bundle in enumerate(bundles_of(layout)):
                 rows, seed = [bundle.gather(each) for each in whitened], seed_for(data.seed, "flow", number)
-                held = _held(layout, bundle)
+                held = _held(layout, bundle, data)
                 networks.append(
                     train(rows, data.rows.weights, folds, bundle.live, held, seed, device, data.threads)
                 )
@@ -148,13 +150,17 @@ class FlowMap:
         return cls(**storage.load(path))
 
 
-def _held(layout: Layout, bundle: Bundle) -> Flags:
+def _held(layout: Layout, bundle: Bundle, data: MapData) -> Flags:
     """The coordinates that the flow leaves as they are: being missing, and in a wide block flags and levels too.
 
-    To spread two values into a normal law it must be stiff, and then it takes many steps to solve.
+    To spread two values into a normal law it must be stiff, and then it takes many steps to solve. A column that
+    is mostly one value counts as a flag: spread out, each of several latents would get the credit for leaving it.
     """
     gaps = layout.latent_starts[1:][layout.rules.scores_missing[layout.columns]] - 1
     held = np.flatnonzero(two_valued(layout)) if bundle.wide else gaps
+    positions = data.rows.positions[:, layout.columns]
+    mostly_tied = data.rows.weights @ (positions == np.median(np.nan_to_num(positions), axis=0)) > _MOSTLY
+    held = np.union1d(held, layout.latent_starts[:-1][mostly_tied]) if bundle.wide else held
     return np.isin(bundle.coordinates, held) & bundle.live
 
 
