@@ -29,7 +29,7 @@ from unbraid.inference.intervals import Reference, interval_table
 OFF = dict.fromkeys(
     (name for name, value in vars(terms).items() if getattr(value, "__module__", "") == terms.__name__), 0
 )
-OFF |= {"missing_inflation": 1, "overfit_factor": 1}
+OFF |= {"missing_inflation": 1, "overfit_factor": 1, "thresholding_factor": 1}
 
 
 def variants(run):

@@ -92,3 +92,14 @@ def test_upper_limits_allow_for_links_too_weak_to_find(jumps):
     assert len(upper) > 50
     assert np.mean(upper > truth) > 0.9
     assert np.median(upper) < 4 * truth
+
+
+def test_cycles_within_clusters_are_not_links(rng):
+    """Each column follows the seasons with its own phase in each cluster, so it has no intraclass correlation."""
+    clusters, angle = np.arange(1200) // 24, np.arange(1200)[:, None] * np.pi / 12
+    false_links = 0
+    for _ in range(40):
+        cosine, sine = rng.standard_normal((2, 50, 5))[:, clusters]
+        X = cosine * np.cos(angle) + sine * np.sin(angle) + 0.3 * rng.standard_normal((1200, 5))
+        false_links += explain(lambda X: X[:, 0] > 0, X, clusters=clusters).phi_X[1:].any()
+    assert false_links <= 2

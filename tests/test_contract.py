@@ -141,12 +141,12 @@ def test_a_result_holds_no_model(explainer):
 
 
 def test_a_result_knows_its_weights_and_clusters_and_holds_no_table():
-    X, weights = np.random.default_rng(0).standard_normal((40_000, 12)), 1 + np.arange(40_000) % 2
+    X, weights = np.random.default_rng(0).standard_normal((90_000, 12)), 1 + np.arange(90_000) % 2
     run = unbraid.OTExplainer(lambda X: X[:, 0], adjust=list(range(2, 12)))
-    result = run(X, sample_weight=weights, clusters=np.arange(40_000) // 4)
-    assert_allclose(result.sample_weight, weights / 60_000)
+    result = run(X, sample_weight=weights, clusters=np.arange(90_000) // 4)
+    assert_allclose(result.sample_weight, weights / 135_000)
     assert_allclose(result.sample_weight @ result.ueifs_X, result.phi_X)
-    assert_array_equal(result.clusters, np.arange(40_000) // 4)
+    assert_array_equal(result.clusters, np.arange(90_000) // 4)
     assert len(pickle.dumps(result)) < X.nbytes * 0.7
 
 

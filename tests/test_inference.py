@@ -93,6 +93,12 @@ def test_thresholding_and_the_fixed_floor_are_off_until_asked_for():
     )
 
 
+def test_a_group_thresholded_to_zero_keeps_its_uncertainty():
+    negative = {"negative": np.flatnonzero(RESULT.phi_X < 0)}
+    plain, clipped = (RESULT.conf_int(groups=negative, threshold_null=each).iloc[0] for each in (False, True))
+    assert (clipped.score, clipped.se) == (0, plain.se)
+
+
 def test_a_contrast_uses_the_covariance():
     row, weights = RESULT.contrast(["x0", "x1"], "x2").iloc[0], np.array([1, 1, -1] + [0] * 7)
     assert row.score == pytest.approx(weights @ RESULT.phi_X)

@@ -184,3 +184,24 @@ def test_weighted_ranks_do_not_depend_on_where_the_weights_lie_in_memory():
     # An odd length starts each of these equal rows at another alignment.
     _, mid_ranks = core.fit_quantiles(np.tile(values, (8, 1)), np.tile(weights, (8, 1)), shares, 1)
     assert_array_equal(mid_ranks, np.tile(mid_ranks[0], (8, 1)))
+
+
+def test_a_column_that_goes_with_anothers_value_gets_no_credit_for_its_gaps(rng):
+    X = correlated(rng, 3000, 2, 0.7)
+    X[rng.random(3000) < 0.3, 0] = np.nan
+    result = explain(lambda X: 3.0 * np.isnan(X[:, 0]), X)
+    assert_allclose(result.phi_X, [9 * 0.3 * 0.7, 0], atol=0.1)
+
+
+def test_data_without_the_gaps_of_x_is_refused(rng):
+    X = rng.standard_normal((200, 2))
+    gappy = np.where(rng.random(X.shape) < 0.3, np.nan, X)
+    with pytest.raises(ValueError, match="missing cells in X but none in data"):
+        unbraid.OTExplainer(lambda X: np.isnan(X[:, 0]), X)(gappy)
+
+
+def test_a_skewed_confounder_is_held_fixed(rng):
+    """Given the confounder, the first column has a variance of 1 and the second is independent of it."""
+    confounder = rng.lognormal(size=(4000, 1))
+    X = np.hstack([confounder + rng.standard_normal((4000, 2)), confounder])
+    assert_allclose(explain(lambda X: X[:, 0], X, adjust=[2]).phi_X, [1, 0], atol=0.1)

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, stats
-from sklearn.linear_model import LinearRegression, PoissonRegressor
+from sklearn.linear_model import Lasso, LinearRegression, PoissonRegressor
 from sklearn.model_selection import KFold, ShuffleSplit
 
 import refitting
@@ -148,3 +148,46 @@ def test_each_folds_risk_score_may_have_its_own_constant(rng, kind):
     plain, offset = (kind(Cox())(rows, outcome) for rows in (X[:, [0, 8, 9]], in_years))
     assert_allclose(offset.phi_X, plain.phi_X, atol=1e-9)
     assert plain.conf_int().reject_null["x0"]
+
+
+def refitted(model, slope, runs=80):
+    """The first feature's table in each of many samples."""
+    tables = []
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((400, 3))
+        result = OTExplainer(model, n_jobs=1)(X, slope * X[:, 0] + rng.standard_normal(400))
+        tables.append(result.conf_int().iloc[0])
+    return pd.DataFrame(tables)
+
+
+def test_a_heavy_lassos_standard_errors_match_the_spread_between_samples():
+    tables = refitted(Lasso(0.8), 1)
+    assert tables.se.mean() == pytest.approx(tables.score.std(), rel=0.2)
+
+
+def test_a_fit_that_finds_nothing_does_not_rule_out_a_small_effect(rng):
+    """An importance of (1.96 sigma)^2 / n can pass unseen."""
+    table = OTExplainer(Lasso(100))(rng.standard_normal((500, 2)), 3 * rng.standard_normal(500)).conf_int()
+    assert_array_equal(table.score, 0)
+    assert_allclose(table.ci_upper, (1.96 * 3) ** 2 / 500, rtol=0.25)
+
+
+def test_pure_noise_has_the_spread_that_the_overfit_factor_gives():
+    """With no signal, least squares scores a chi-square's noise, and u + t alone would count it twice."""
+    tables = refitted(LinearRegression(), 0, runs=150)
+    assert np.sqrt(np.square(tables.se).mean()) == pytest.approx(tables.score.std(), rel=0.3)
+
+
+class Erratic(LinearRegression):
+    """A learner that answers to its rows far more than least squares does."""
+
+    def fit(self, X, y):
+        super().fit(X, y)
+        self.coef_ = 1 + 10 * (self.coef_ - 1) * [1, 0, 0] - [0, 1, 1]
+        return self
+
+
+def test_fold_models_that_disagree_widen_the_interval():
+    tables = refitted(Erratic(), 1)
+    assert tables.se.mean() == pytest.approx(tables.score.std(), rel=0.35)

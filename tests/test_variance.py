@@ -13,7 +13,8 @@ from unbraid.datasets import block_correlation, curved_pairs
 from unbraid.inference import terms, variance
 from unbraid.inference.covariance import RowErrors, cluster_robust, standard_errors
 from unbraid.inference.intervals import Reference, interval_table
-from unbraid.inference.variance import MapErrors, Refitting, estimate
+from unbraid.inference.refitting import Refitting
+from unbraid.inference.variance import MapErrors, estimate
 
 
 def rows_of(scores):
@@ -21,7 +22,14 @@ def rows_of(scores):
 
 
 def plain(scores, training=None, averaged=False):
-    refitting = None if training is None else Refitting(rows_of(training), True, averaged)
+    refitting = None
+    if training is not None:
+        by_fold = (
+            np.stack([scores, training])
+            .reshape(2, 5, -1, scores.shape[1])
+            .mean(axis=2)[:, : 5 * (not averaged)]
+        )
+        refitting = Refitting(rows_of(scores), rows_of(training), by_fold, 4, True, averaged, 0)
     return estimate(
         rows_of(scores), MapErrors.none(scores.shape[1]), refitting, np.abs(scores.mean(axis=0)).max(), 1
     )
@@ -223,7 +231,7 @@ def test_the_error_terms_add_up_and_each_appears_where_it_should(rng):
         table = result.error_terms
         assert list(table.index) == list(result.feature_names)
         assert_allclose((table**2).sum(axis=1), result.se_X**2, rtol=1e-10)
-        assert set(table.columns[table.any()]) - {"cross_fitting"} == always | expected
+        assert set(table.columns[table.any()]) - {"cross_fitting", "instability"} == always | expected
 
 
 def test_a_map_cannot_leave_out_its_error():

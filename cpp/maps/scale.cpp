@@ -61,7 +61,8 @@ void to_scores(const Scale& scale, MatrixIn scores, MatrixOut values, const Work
         for (Index row = 0; row < rows; ++row)
           found[row] += (span / 2) & -std::int32_t(quantiles[found[row] + span / 2] <= own[row]);
       for (Index row = 0; row < rows; ++row) {
-        const double quantile = quantiles[found[row]], edge = found[row] + (quantile < own[row]);
+        // A value between two quantiles sits just inside a bin, so that rounding cannot choose its bin.
+        const double quantile = quantiles[found[row]], edge = found[row] + (quantile < own[row]) + 1e-6;
         const double choices[] = {scale.limit * (edge * (2 / double(bins)) - 1), scores(table, found[row])};
         if (!std::isnan(own[row])) values(top + row, column) = choices[quantile == own[row]];
       }

@@ -25,7 +25,7 @@ from unbraid.models import adapt
 from unbraid.results.result import Result
 from unbraid.scoring.dataset import Dataset
 from unbraid.scoring.draws import SAMPLING_METHODS, Pool, Sampler
-from unbraid.scoring.estimation import estimates_of
+from unbraid.scoring.estimation import Fits, estimates_of
 from unbraid.scoring.fitting import FittedFold, Fitter
 from unbraid.scoring.folds import check_cv, plan_folds
 from unbraid.scoring.loop import Job, plan_batches
@@ -106,6 +106,7 @@ class Explainer:
     methods: ClassVar[tuple[str, ...]] = ("cpi", "scpi")
     unused_options: ClassVar[tuple[str, ...]] = ()
     meaning: ClassVar[str] = meanings.GAUSSIAN
+    extrapolates: ClassVar[bool] = False  # whether it scores rows unlike the real ones
 
     def __init_subclass__(cls) -> None:
         parent = next((base.__doc__ for base in cls.__mro__[1:-1] if base.__doc__), None)
@@ -211,8 +212,21 @@ class Explainer:
         batches = list(plan_batches(job, [fold.test for fold in dataset.folds], fitted[0].probe.shape[1]))
         width, kept = len(fitted_map.group_names or data.names), dataset.outputs(fitted_map.group_names)
         tally = Tally(job, batches, design, width, self.progress, threads)
-        features, latents = estimates_of(tally, scored, fitted_map.cuts, kept, threads)
+        fits = None
+        if job.refitted:
+            compares_folds = not (averaged or self.extrapolates)
+            fits = Fits(
+                dataset, averaged, fitter.noise(fitted, objective), fitted[0].model.thresholds, compares_folds
+            )
+        features, latents = estimates_of(tally, scored, fitted_map.cuts, fits, kept, threads)
         mc_se, attribution = tally.monte_carlo_errors()[kept], tally.mean_attribution(kept)
         return Findings(
-            features, latents, mc_se, tally.by_fold[:, kept], attribution, fitted_map, len(data.rows), draws
+            features,
+            latents,
+            mc_se,
+            tally.by_fold[0][:, kept],
+            attribution,
+            fitted_map,
+            len(data.rows),
+            draws,
         )

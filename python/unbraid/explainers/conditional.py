@@ -60,6 +60,7 @@ class PermutationExplainer(_Resampler):
     """
 
     sampler = MarginalPart
+    extrapolates = True
     meaning = (
         "A score is how much this model leans on a feature, and is zero for one that it ignores. With correlated "
         "features the model is scored on rows unlike any real ones, so the score describes the model, not the data."

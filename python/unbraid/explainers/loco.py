@@ -18,7 +18,7 @@ from unbraid.inference.variance import MapErrors, estimate
 from unbraid.maps.base import FittedMap
 from unbraid.maps.data import MapData
 from unbraid.maps.perturbation import Perturbation
-from unbraid.scoring.estimation import refitting_of, scored_rows
+from unbraid.scoring.estimation import Fits, scored_rows
 from unbraid.scoring.fitting import FittedFold, Fitter
 from unbraid.scoring.loop import score_refits
 from unbraid.scoring.objective import Objective
@@ -102,24 +102,30 @@ class LOCOExplainer(GroupedExplainer):
 
         outputs = np.array(list(targets), np.intp)
         layers = np.zeros((2, len(dataset.table), len(names or data.names)))  # row scores and training scores
-        by_fold = np.zeros((len(fitted), layers.shape[2]))
+        by_fold = np.zeros((2, len(fitted), layers.shape[2]))
         for number, own in enumerate(runs(len(tasks), len(targets))):
             test = dataset.folds[number].test
             still = Perturbation.still(dataset.table.cells(test), dataset.table.rules)
             full = fitted[number].evaluator(dataset.table, still, data.threads)[0]
             scores = score_refits(objective, test, full, np.stack(predictions[own], axis=2), data.threads)
-            by_fold[number, outputs] = design.fold_weights[test] @ scores[0]
+            by_fold[:, number, outputs] = design.fold_weights[test] @ scores
             add_to(layers, test, outputs, scores / design.times_scored[test, None])
 
         kept = dataset.outputs(names)
-        rows, refitting = (
+        rows, fits = (
             scored_rows(layers[0], design, kept),
-            refitting_of(layers[1], design, kept, averaged=True),
+            Fits(dataset, True, fitter.noise(fitted, objective), fitted[0].model.thresholds),
         )
+        refitting = fits.refitting(rows, layers[1], by_fold, kept)
         found = estimate(
             rows, MapErrors.none(len(kept)), refitting, np.maximum(rows.mean, 0).sum(), data.threads
         )
         own_score = sparse.csr_array(sparse.diags(np.isin(kept, outputs).astype(np.float64)))
         return Findings(
-            found, found, np.zeros(len(kept)), by_fold[:, kept], own_score, FittedMap([], group_names=names)
+            found,
+            found,
+            np.zeros(len(kept)),
+            by_fold[0][:, kept],
+            own_score,
+            FittedMap([], group_names=names),
         )

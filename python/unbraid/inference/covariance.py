@@ -45,6 +45,11 @@ def standard_errors(errors: Floats) -> Floats:
     return se
 
 
+def beyond(errors: Floats, se: Floats) -> Floats:
+    """The error rows, scaled to the part of their variance that these standard errors lack."""
+    return errors * np.sqrt(1 - np.minimum(se / np.maximum(standard_errors(errors), 1e-300), 1) ** 2)
+
+
 def cluster_robust(sources: list[RowErrors], threads: int) -> tuple[Floats, Floats]:
     """Error rows, no more of them than estimates, and each estimate's skewness. The first source is the scores."""
     units = len(distinct(sources[0].units[sources[0].weights > 0]))

@@ -1,7 +1,7 @@
 """Estimates with their error rows, and the sums and differences of them that a table can report."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -57,9 +57,16 @@ class Estimates:
 
     def summed(self, index: pd.Index, members: list[Indices], threshold_null: bool = False) -> Quantities:
         flat, starts = np.concatenate(members), starts_of([len(group) for group in members])
-        counted = (self.values[flat] >= 0 if threshold_null else np.ones(len(flat))).astype(np.float64)
-        membership = sparse.csr_array((counted, flat, starts), shape=(len(members), len(self.values)))
-        return self._quantities(index, lambda array: (membership @ array.T).T)
+        counted = self.values[flat] >= 0 if threshold_null else np.ones(len(flat), dtype=bool)
+        # A group with no member left to count is no more certain for that.
+        uncertain = counted | np.repeat(~np.logical_or.reduceat(counted, starts[:-1]), np.diff(starts))
+        shape = len(members), len(self.values)
+        of_values, of_errors = (
+            sparse.csr_array((1.0 * each, flat, starts), shape) for each in (counted, uncertain)
+        )
+        return replace(
+            self._quantities(index, lambda array: (of_errors @ array.T).T), values=of_values @ self.values
+        )
 
     def chosen(self, index: pd.Index, positions: Indices | slice) -> Quantities:
         return self._quantities(index, lambda array: array[..., positions])

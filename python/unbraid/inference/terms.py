@@ -1,13 +1,15 @@
 """The terms that a standard error adds to the spread of the row scores. docs/method.md explains each."""
 
 import numpy as np
+from scipy import special
 
 from unbraid._utils.arrays import Floats, Indices
-from unbraid.inference.covariance import standard_errors
+from unbraid.inference.covariance import beyond, standard_errors
 
 _FOLD_CORRELATION = 0.8  # at most 1 in theory, as for least squares; forests need 0.4 and boosting 0.8
 _ROUNDING = 1e-8
 _Z = 1.96
+_MAX_THRESHOLDING = 100
 _TAIL_RATE, _MILD_SKEWNESS, _MAX_TAIL_ALLOWANCE = 4.5, 0.1, 2.0  # set by simulation on log-normal features
 
 
@@ -63,6 +65,16 @@ def overfit_factor(estimates: Floats, fitted_size: Floats) -> Floats:
     return np.sqrt(2 + 2 * signal_share) - 1
 
 
+def thresholding_factor(estimates: Floats, fitted_size: Floats) -> Floats:
+    """The multiple of its training scores that a lasso has.
+
+    It takes a constant off each effect, so it answers to a row as much as least squares would with the whole effect.
+    """
+    return np.maximum(
+        estimates / np.maximum(np.maximum(fitted_size, estimates / _MAX_THRESHOLDING), 1e-300), 1
+    )
+
+
 def shrinkage_factor(estimates: Floats, training_mean: Floats, training_se: Floats) -> Floats:
     """The multiple of CPI's training scores that SCPI and LOCO have, which is zero for an unbiased learner.
 
@@ -72,16 +84,33 @@ def shrinkage_factor(estimates: Floats, training_mean: Floats, training_se: Floa
     return 2 * training_mean / np.maximum(np.maximum(estimates - training_mean, 2 * training_se), 1e-300)
 
 
-def overlooked_allowance(fitted_size: Floats, training_se: Floats, provided: Floats) -> Floats:
+def overlooked_allowance(
+    fitted_size: Floats, training_se: Floats, provided: Floats, otherwise: float
+) -> Floats:
     """What the upper side adds for a signal that this sample's fit overlooked, which leaves it next to no variance.
 
     A fitted effect has an error of sigma / sqrt(n), so an importance of (z sigma)^2 / n can pass unseen. The training
     scores' variance is sigma^2 times the mean squared size of the fitted effect, which gives sigma in the loss's
-    units. `provided` is the part that the training term's growth has added already.
+    units. `provided` is the part that the training term's growth has added already. If no effect was fitted
+    at all, sigma^2 / n is `otherwise`.
     """
-    unit = max(float(np.abs(fitted_size).max()), 1e-300)
+    unit = float(np.abs(fitted_size).max())
+    if not unit:
+        return np.full(len(fitted_size), _Z * otherwise)
     noise = unit * np.square(training_se / unit).sum() / max(np.maximum(fitted_size / unit, 0).sum(), 1e-3)
     return np.maximum(_Z * noise - provided, 0)
+
+
+def instability_errors(by_fold: Floats, row_se: Floats, left_in: float) -> Floats:
+    """Error rows from a jackknife over the fold models, where they differ by more than chance explains.
+
+    A learner that selects, as a shallow tree does, can answer to its rows far more than training scores say.
+    `by_fold` has each model's fitted effect on its own test rows, and `left_in` is the ratio of training to test
+    rows. The spread that those rows give, from `row_se`, is taken off at its 95th percentile.
+    """
+    deviations, freedom = by_fold - by_fold.mean(axis=0), len(by_fold) - 1
+    chance = left_in * row_se * np.sqrt(special.chdtri(freedom, 0.05) / freedom)
+    return beyond(deviations * np.sqrt(left_in / len(by_fold)), chance)
 
 
 def growth_allowance(estimates: Floats, test_se: Floats, growing_se: Floats) -> Floats:

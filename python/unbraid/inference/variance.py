@@ -7,8 +7,9 @@ import numpy as np
 
 from unbraid._utils.arrays import Floats, sums_by
 from unbraid.inference import terms
-from unbraid.inference.covariance import RowErrors, cluster_robust, standard_errors
+from unbraid.inference.covariance import RowErrors, beyond, cluster_robust, standard_errors
 from unbraid.inference.estimates import Estimates
+from unbraid.inference.refitting import Refitting
 
 
 @dataclass(frozen=True)
@@ -30,15 +31,6 @@ class MapErrors:
         return cls(RowErrors(rows, np.zeros(0, np.intp), np.zeros(0), zeros), zeros, zeros, rows)
 
 
-@dataclass(frozen=True)
-class Refitting:
-    """What fitting the model on the same sample adds."""
-
-    training: RowErrors  # each row's influence as a training row
-    cross_fitted: bool  # whether those are the scored rows
-    averaged: bool  # whether the loss is that of a mean or reduced prediction, as in SCPI and LOCO
-
-
 def estimate(
     scores: RowErrors, mapped: MapErrors, refitting: Refitting | None, total: float, threads: int
 ) -> Estimates:
@@ -52,32 +44,15 @@ def estimate(
     if refitting.cross_fitted:
         shared = terms.cross_fitting_errors(scores.mean, cluster_robust([scores], threads)[0])
     at_zero = np.vstack([shared, given_model.stacked])
-    test_se, training = standard_errors(at_zero), refitting.training
-    fitted_size, training_se = scores.mean - (1 + refitting.averaged) * training.mean, training.size
-    if refitting.averaged:
-        factor = terms.shrinkage_factor(scores.mean, training.mean, training_se)
-    else:
-        factor = (
-            terms.overfit_factor(scores.mean, fitted_size)
-            if refitting.cross_fitted
-            else np.ones(len(test_se))
-        )
-    training = replace(training, values=training.values * factor, mean=training.mean * factor)
-    whole = _error_rows([scores, mapped.influence, training], mapped, total, threads)
-
+    whole = _error_rows([scores, mapped.influence, refitting.influence], mapped, total, threads)
+    sizes["training"] = refitting.influence.size
+    whole = whole.with_term("instability", refitting.instability(sizes["training"]))
     # Training scores have what the folds share. Where they come out smaller, the test's own term makes up the rest.
-    se = standard_errors(whole.stacked)
-    short = np.sqrt(1 - np.minimum(se / np.maximum(test_se, 1e-300), 1) ** 2)
-    whole = replace(whole, added={"cross_fitting": at_zero * short, **whole.added})
-    grown = terms.growth_allowance(
-        scores.mean, test_se, np.sqrt(np.maximum(se - test_se, 0)) * np.sqrt(se + test_se)
+    whole = whole.with_term("cross_fitting", beyond(at_zero, standard_errors(whole.stacked)))
+    allowance = mapped.cut_allowance + refitting.allowance(
+        standard_errors(at_zero), standard_errors(whole.stacked)
     )
-    own = terms.growth_allowance(scores.mean, test_se, test_se) if refitting.averaged else 0
-    allowance = mapped.cut_allowance + own + terms.overlooked_allowance(fitted_size, training_se, grown + own)
-    return replace(
-        _estimates(scores, whole, sizes | {"training": training_se * np.abs(factor)}, allowance),
-        test_errors=at_zero,
-    )
+    return replace(_estimates(scores, whole, sizes, allowance), test_errors=at_zero)
 
 
 @dataclass(frozen=True)
@@ -85,6 +60,9 @@ class _ErrorRows:
     sampling: Floats
     added: dict[str, Floats]  # by the name of each further term. The last is the floor, a single row
     tail: Floats  # what long tails add to the standard error on the upper side
+
+    def with_term(self, name: str, errors: Floats) -> "_ErrorRows":
+        return replace(self, added={name: errors, **self.added})
 
     @property
     def stacked(self) -> Floats:
@@ -98,7 +76,7 @@ def _error_rows(sources: list[RowErrors], mapped: MapErrors, total: float, threa
     unit_weights = sums_by(scores.units, scores.weights)
     small_sample = terms.small_sample_error(scores.mean, se, mapped.lost_share, unit_weights)
     # Part of what jumps pass on may already be in the sampling error.
-    jumps = mapped.jumps * np.sqrt(1 - np.minimum(se / np.maximum(mapped.jumps, 1e-300), 1) ** 2)
+    jumps = beyond(np.broadcast_to(mapped.jumps, (1, len(se))), se)[0]
     floor = np.hypot(terms.rounding_floor(total) + mapped.leak, jumps)
     added = {"learned_map": mapped.jackknife, "small_sample": -small_sample[None], "leak": floor[None]}
     return _ErrorRows(sampling, added, se * terms.tail_allowance(skewness))

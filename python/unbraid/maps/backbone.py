@@ -62,7 +62,12 @@ class Backbone:
         free = ~np.isin(data.movable, np.concatenate([data.movable[:0], *taken]))
         terms = None if self.dense else Terms.of(self.standardised(layout), layout, data, degree=1)
         blocks = self._blocks(terms, layout, free) if free.any() else []
-        own = [*self.shared, *([Assignment(GaussianPart(blocks, data, self.covariates))] if blocks else [])]
+        own = list(self.shared)
+        if blocks:
+            part = GaussianPart(blocks, data, self.covariates)
+            if len(data.adjusters) and data.scale.ranked:
+                part.fit_spread(self.covariates[0])
+            own.append(Assignment(part))
         others = [
             each if each.replicate is None else replace(each, replicate=len(own) + each.replicate)
             for each in others

@@ -43,6 +43,10 @@ class Part(ABC):
     ) -> tuple[Perturbation, Floats]:
         """The rows after these steps (rows x coordinates x draws), and attribution weights for all or each."""
 
+    def reweighed(self, attribution: Floats, steps: Floats, own: Floats, moved: Floats) -> Floats:
+        """The attribution weights, once the predictions at the rows and under their draws are known."""
+        return attribution
+
     def learned_contrast(self, latents: Floats, slopes: Slopes) -> Floats:
         """The function of a row whose product with its residual moves a refitted model's importance.
 

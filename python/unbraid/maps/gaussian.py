@@ -13,6 +13,7 @@ from unbraid.maps.data import MapData, Rows
 from unbraid.maps.error import Influence, MapError, RankEffects, Sensitivity, Slopes
 from unbraid.maps.layout import Layout
 from unbraid.maps.perturbation import Form, Perturbation
+from unbraid.maps.spread import Spread
 from unbraid.maps.standardise import Projection, Standardiser
 
 _MAX_RANKED = 16
@@ -28,6 +29,7 @@ class Moments(NamedTuple):
 
 class GaussianPart(Transport):
     form = Form.LINES
+    spread: Spread | None = None
 
     def __init__(
         self,
@@ -61,8 +63,14 @@ class GaussianPart(Transport):
         parts[values] *= observed
         parts[values + 1] *= 1 - observed
         self.parts = parts / np.maximum(layout.by_latent(parts), 1e-300)[layout.latent_of]
-        pairs = layout.pair_of(layout.entry_rows, layout.latent_of[layout.entry_columns])
-        self.shares = sums_by(pairs, self.root**2 * self.parts[layout.entry_columns])[None]
+        self.shares = self._shares_for(self.parts)
+
+    def fit_spread(self, adjusters: Projection) -> None:
+        """Lets each continuous latent's spread depend on the adjustment columns."""
+        layout = self.layout
+        continuous = ~layout.rules.discrete[layout.columns[layout.latent_of]]
+        continuous[layout.indicators] = False
+        self.spread = Spread(self.encode(self.data.rows, self.data.threads), continuous, adjusters, self.data)
 
     def encode(self, rows: Rows, threads: int) -> Floats:
         standard = self.standard if rows is self.data.rows else self.standardise(rows)
@@ -71,15 +79,17 @@ class GaussianPart(Transport):
         if (self.spectrum == 0).any():
             noise = rows.normals(self.layout.width, self.data.seed, "null", self.layout.columns[0])
             latents += self.layout.multiply(noise, self.null, threads)
-        return latents
+        return latents if self.spread is None else latents / self.spread(rows)
 
     def decode(self, rows: Rows, latents: Floats, threads: int) -> Floats:
+        latents = latents if self.spread is None else latents * self.spread(rows)
         return self.layout.multiply(latents, self.root, threads) * self.standardise.scale
 
     def perturb(
         self, rows: Rows, latents: Floats, steps: Floats, threads: int
     ) -> tuple[Perturbation, Floats]:
         draws = steps.shape[2]
+        steps = steps if self.spread is None else steps * self.spread(rows)[..., None]
         moves = Perturbation(
             Form.LINES,
             rows.cells,
@@ -92,6 +102,34 @@ class GaussianPart(Transport):
             self.directions,
         )
         return moves, self.shares
+
+    def reweighed(self, attribution: Floats, steps: Floats, own: Floats, moved: Floats) -> Floats:
+        """A latent's score follows its coordinate for being missing as far as the draws that changed that mattered.
+
+        Otherwise a column that goes with another's value would get credit for that one's being missing.
+        """
+        layout = self.layout
+        gappy = np.flatnonzero((layout.widths == 2) & (layout.reach.count[layout.columns] > 1))
+        if not len(gappy):
+            return attribution
+        flags = layout.latent_starts[gappy] + 1
+        flipped = np.abs(steps[:, flags]) * self.standardise.scale[flags, None] > 0.5
+        changes = np.square(moved[:, :, gappy] - own[..., None, None]).sum(axis=1)
+        total, extra = changes.sum(axis=2), np.zeros((len(own), len(layout.columns)))
+        through_flag = (changes * flipped).sum(axis=2) / np.maximum(total, 1e-300)
+        extra[:, gappy] = np.where(total > 0, through_flag - self.parts[flags], 0) * (
+            self.parts[flags - 1] > 0
+        )
+        signs = np.zeros(layout.width)
+        signs[flags - 1], signs[flags] = -1, 1
+        latents = ranges(layout.reach.first, layout.reach.count)
+        return attribution + extra[:, latents] * self._shares_for(signs)
+
+    def _shares_for(self, parts: Floats) -> Floats:
+        """Attribution weights, with each latent coordinate's squared Jacobians counted by its part."""
+        layout = self.layout
+        pairs = layout.pair_of(layout.entry_rows, layout.latent_of[layout.entry_columns])
+        return sums_by(pairs, self.root**2 * parts[layout.entry_columns])[None]
 
     def sensitivity(self, rows: Rows, latents: Floats, slopes: Slopes, threads: int) -> Sensitivity:
         return Sensitivity(

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse, special
 
-from unbraid._utils.arrays import Floats, Indices, ranges, runs, spaced, starts_of, sums_by
+from unbraid._utils.arrays import Floats, Indices, distinct, ranges, runs, spaced, starts_of, sums_by
 from unbraid.maps.data import MapData
 from unbraid.maps.layout import Layout
 
@@ -22,6 +22,7 @@ _POLYNOMIAL_ROWS = 5000
 _MAX_NEIGHBOURS = 24
 _SMALL_JUMP = 0.1  # in standard deviations of a correlation: below this, its normal tail is accurate
 _MAX_JUMP = 0.25
+_MIN_FREEDOM = 30
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,8 @@ class Terms:
         """The squared normal deviates that are as unlikely as these correlations between independent terms."""
         variance, (skewness, kurtosis) = self.variance(first, second), self._shapes
         normal = -np.maximum(1 / variance - 2.5, 0) * np.log1p(-np.minimum(correlation**2, 1 - 1e-7))
+        if len(distinct(self.units)) < len(self.units):
+            normal = np.minimum(normal, self._squared_z_between_clusters(first, second, correlation))
         # Between rare levels or sparse counts, a correlation moves in jumps as they coincide. The Poisson law with
         # jumps of the size that its cumulants show has the right tail.
         by_skewness = np.sign(correlation) * skewness[first] * skewness[second]
@@ -128,6 +131,18 @@ class Terms:
         tail = special.gammainc(rate + z * np.sqrt(rate), rate)
         normal[lumpy] = np.minimum(normal[lumpy], special.ndtri(np.minimum(tail, 0.5)) ** 2)
         return normal
+
+    def _squared_z_between_clusters(self, first: Indices, second: Indices, correlation: Floats) -> Floats:
+        """From the spread of the clusters' own products, since trends or cycles within them correlate by chance."""
+        units = np.unique(self.units, return_inverse=True)[1]
+        incidence = sparse.csr_array((np.ones(len(units)), (np.arange(len(units)), units)))
+        unit_weights, variance = sums_by(units, self.weights), np.empty(len(first))
+        for run in runs(len(first), (1 << 22) // len(units)):
+            products = (self.values[first[run]] * self.values[second[run]]) @ incidence
+            variance[run] = np.square(products - np.outer(correlation[run], unit_weights)).sum(axis=1)
+        t = np.abs(correlation) / np.sqrt(np.maximum(variance / (1 - unit_weights @ unit_weights), 1e-300))
+        # With the few degrees of freedom of a few clusters, no link could ever be found.
+        return special.ndtri(special.stdtr(max(len(unit_weights) - 1, _MIN_FREEDOM), -t)) ** 2
 
 
 def _polynomials(standard: Floats, weights: Floats, degree: int) -> NDArray[np.float32]:

@@ -7,6 +7,7 @@ from unbraid.maps.data import MapData, Rows
 from unbraid.maps.layout import Layout, residual_projection
 
 _SWEEPS = 6
+_MAX_KNOTS, _ROWS_PER_KNOT, _LAST_KNOT = 7, 50, 2.4
 
 
 def moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
@@ -32,10 +33,13 @@ def scaled(values: Floats, mean: Floats, deviation: Floats) -> Floats:
 class Projection:
     """Uncorrelated combinations of some columns, each with mean 0 and variance 1: those that explain the most."""
 
-    def __init__(self, layout: Layout, rows: Rows, covariates: tuple["Projection", ...] = ()) -> None:
-        self.layout = layout
+    def __init__(
+        self, layout: Layout, rows: Rows, covariates: tuple["Projection", ...] = (), knots: int = 0
+    ) -> None:
+        """With `knots`, an ordered column's normal score also bends at so many places."""
+        self.layout, self.knots = layout, np.linspace(-_LAST_KNOT, _LAST_KNOT, knots + 2)[1:-1]
         self.removed: list[tuple[Projection, Floats]] = []
-        values = layout.coordinates(rows.positions)
+        values = self._terms(rows)
         self.mean, self.deviation = moments(values, rows.weights)
         for covariate in covariates:
             self.removed.append((covariate, (covariate(rows).T * rows.weights) @ self.standard(rows)))
@@ -51,10 +55,15 @@ class Projection:
     def keep(self, count: int) -> None:
         self.variances, self.matrix = self.variances[:count], self.matrix[:, :count].copy()
 
+    def _terms(self, rows: Rows) -> Floats:
+        values = self.layout.coordinates(rows.positions)
+        if not len(self.knots):
+            return values
+        ordered = np.delete(values, self.layout.indicators, axis=1)
+        return np.hstack([values, *(np.maximum(ordered, knot) for knot in self.knots)])
+
     def standard(self, rows: Rows) -> Floats:
-        values = np.nan_to_num(
-            scaled(self.layout.coordinates(rows.positions), self.mean, self.deviation), copy=False
-        )
+        values = np.nan_to_num(scaled(self._terms(rows), self.mean, self.deviation), copy=False)
         for covariate, coefficients in self.removed:
             values -= covariate(rows) @ coefficients
         return values
@@ -192,7 +201,11 @@ def adjustment(data: MapData) -> list[Projection]:
     """The adjustment columns as covariates."""
     if not len(data.adjusters):
         return []
-    projection = Projection(Layout([data.adjusters], data.rules), data.rows)
+    # Ranks bend even a straight line, and what a regression misses of a confounder links the other columns.
+    knots = (
+        min(len(data.rows) // (_ROWS_PER_KNOT * len(data.adjusters)), _MAX_KNOTS) if data.scale.ranked else 0
+    )
+    projection = Projection(Layout([data.adjusters], data.rules), data.rows, knots=knots)
     if len(projection.variances) > len(data.rows) / 2:
         raise ValueError(
             f"adjust needs {len(projection.variances)} coefficients, too many for {len(data.rows)} rows"

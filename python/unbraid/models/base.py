@@ -25,6 +25,7 @@ class Model(ABC):
     concurrent = False  # whether it is scikit-learn throughout, so that threads may share its predict
     batch_rows = 1 << 20  # the most that it gains from in one call
     is_function = False  # nobody expects a function to be read, so its result needs no note that it was not
+    thresholds = False  # whether it has an L1 penalty, which takes a constant off each effect
     takes_constants = False  # whether it can be fitted with a column that never varies
 
     @property

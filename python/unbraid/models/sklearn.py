@@ -22,6 +22,7 @@ class ScikitLearn(Estimator):
     def __init__(self, estimator: Any, method: str | None = None) -> None:
         super().__init__(estimator, method)
         self.text_as_categories = self.name.startswith("HistGradientBoosting")
+        self.thresholds = _has_l1_penalty(self.final)
         self.concurrent = pipelines.is_all_sklearn(estimator)
         if self.concurrent:  # an ensemble pays for a call of each member, however few the rows
             self.batch_rows = 32768 if pipelines.holds_an_ensemble(estimator) else CACHED_ROWS
@@ -47,6 +48,13 @@ class ScikitLearn(Estimator):
         if "BaseHistGradientBoosting" in bases:
             return _histogram_boosted(model)
         return _linear(model) if bases & _LINEAR else super()._read()
+
+
+def _has_l1_penalty(model: Any) -> bool:
+    if getattr(model, "penalty", None) in ("l1", "l2", "elasticnet"):
+        return model.penalty != "l2"
+    share = getattr(model, "l1_ratio_", getattr(model, "l1_ratio", 0))
+    return "Lasso" in type(model).__name__ or bool(np.any(share))
 
 
 def _link(model: Any, outputs: int, loss: Any) -> Link:

@@ -81,13 +81,19 @@ class Dataset:
             chosen = np.sort(generator(self.seed, "rows").choice(chosen, most, replace=False))
         return row_ids[chosen], self.table.cells(row_ids[chosen]), weights[chosen] / weights[chosen].sum()
 
+    @property
+    def fold_totals(self) -> Floats:
+        """The weight that each fold scores."""
+        row_weights = self.design.fold_weights
+        return np.array([row_weights[fold.test].sum() for fold in self.folds])
+
     def split_errors(self, by_fold: Floats) -> Floats | None:
         """The standard error that the choice of folds leaves in estimates, from each fold's weighted sums."""
         repeats = np.array([fold.repeat for fold in self.folds])
         if not repeats.any():
             return None
-        in_repeat, row_weights = repeats == np.arange(repeats.max() + 1)[:, None], self.design.fold_weights
-        weights = in_repeat @ [row_weights[fold.test].sum() for fold in self.folds]
+        in_repeat = repeats == np.arange(repeats.max() + 1)[:, None]
+        weights = in_repeat @ self.fold_totals
         estimates = in_repeat @ by_fold / weights[:, None]
         return standard_errors(estimates - estimates.mean(axis=0)) / np.sqrt(
             len(weights) * (len(weights) - 1)
@@ -111,6 +117,14 @@ class Dataset:
                 + Message("add rows to {data}, or leave {data} out")
             )
         gappy = np.flatnonzero(table.rules.scores_missing)
+        complete = np.intersect1d(gappy[~np.isnan(cells[:, gappy]).any(axis=0)], self.reported)
+        often = len(table) + len(table.background) - table.survey.observed[complete] >= len(table) / 100
+        if table.map_rows is not None and often.any():
+            raise ValueError(
+                f"column {table.names[complete[often][0]]!r} "
+                + Message("has missing cells in {X} but none in {data}, so being missing cannot be redrawn; ")
+                + Message("add such rows to {data}, or leave the gaps where they are with missing='kept'")
+            )
         varies[gappy] |= np.isnan(cells[:, gappy]).any(axis=0) & ~np.isnan(cells[:, gappy]).all(axis=0)
         ranked = marginals == "ranks"
         scale = Scale.of_ranks(table.rules, cells, weights, threads) if ranked else Scale.linear(table.rules)

@@ -1,7 +1,7 @@
 """From a finished tally to estimates: gathers each part's sources of error for `inference`."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,10 +11,12 @@ from unbraid.data.design import Design
 from unbraid.inference import terms
 from unbraid.inference.covariance import RowErrors
 from unbraid.inference.estimates import Estimates
-from unbraid.inference.variance import MapErrors, Refitting, estimate
+from unbraid.inference.refitting import Refitting
+from unbraid.inference.variance import MapErrors, estimate
 from unbraid.maps.blocks import Cuts
 from unbraid.maps.data import Rows
 from unbraid.maps.error import Influence, MapError, NoInfluence
+from unbraid.scoring.dataset import Dataset
 from unbraid.scoring.draws import Sampler
 from unbraid.scoring.quantiles import through_quantiles
 from unbraid.scoring.sums import Sums
@@ -31,17 +33,38 @@ def scored_rows(row_scores: Floats, design: Design, kept: Indices) -> RowErrors:
     return RowErrors.about_mean(row_scores, design.units(rows), design.weights[rows])
 
 
-def refitting_of(training_scores: Floats, design: Design, kept: Indices, averaged: bool) -> Refitting:
-    training = scored_rows(training_scores, design, kept)
-    if not design.cross_fitted:  # the scored rows stand in for the training rows, which are others
-        weights = training.weights * np.sqrt(len(training.weights) / design.trained_on)
-        beyond = len(design.weights) + map_row_limit(1)  # the units of X and of any `data`
-        training = replace(training, units=training.units + beyond, weights=weights)
-    return Refitting(training, design.cross_fitted, averaged)
+@dataclass(frozen=True)
+class Fits:
+    """How the models were fitted, where that was done here."""
+
+    dataset: Dataset
+    averaged: bool
+    noise: float
+    thresholds: bool
+    compares_folds: bool = False  # whether each fold's sums give the size of its model's fitted effects
+
+    def refitting(
+        self, scores: RowErrors, training_scores: Floats, by_fold: Floats, kept: Indices
+    ) -> Refitting:
+        """`by_fold` has weighted sums of the row scores and of the training scores: 2 x folds x outputs."""
+        design, folds = self.dataset.design, self.dataset.folds
+        training, tested = scored_rows(training_scores, design, kept), sum(len(fold.test) for fold in folds)
+        if not design.cross_fitted:  # the scored rows stand in for the training rows, which are others
+            weights = training.weights * np.sqrt(len(training.weights) / design.trained_on)
+            first_free = len(design.weights) + map_row_limit(1)  # past the units of X and of any `data`
+            training = replace(training, units=training.units + first_free, weights=weights)
+        totals = self.dataset.fold_totals
+        different = {fold.test.tobytes(): at for at, fold in enumerate(folds) if totals[at] > 0}
+        compared = list(different.values()) if self.compares_folds else []
+        means = by_fold[:, compared][..., kept] / totals[compared, None]
+        left_in = sum(len(fold.train) for fold in folds if fold.train is not None) / tested
+        return Refitting(
+            scores, training, means, left_in, design.cross_fitted, self.averaged, self.noise, self.thresholds
+        )
 
 
 def estimates_of(
-    tally: Tally, scored: Rows, cuts: Cuts | None, kept: Indices, threads: int
+    tally: Tally, scored: Rows, cuts: Cuts | None, fits: Fits | None, kept: Indices, threads: int
 ) -> list[Estimates]:
     """The estimates of the features and of the latents, for the `kept` outputs. `scored` samples the scored rows."""
     design, width = tally.design, tally.width
@@ -91,8 +114,8 @@ def estimates_of(
         )
         scores = scored_rows(tally.row_scores[target], design, kept)
         refitting = None
-        if tally.training_scores is not None:
-            refitting = refitting_of(tally.training_scores[target], design, kept, tally.averaged)
+        if tally.training_scores is not None and fits is not None:
+            refitting = fits.refitting(scores, tally.training_scores[target], tally.by_fold[target::2], kept)
         both.append(estimate(scores, mapped, refitting, total, threads))
     return both
 

@@ -12,7 +12,7 @@ from unbraid.losses import Kernel, Loss
 from unbraid.maps.perturbation import Perturbation
 from unbraid.models import Model
 from unbraid.scoring.dataset import Dataset
-from unbraid.scoring.objective import Objective, build_objective
+from unbraid.scoring.objective import Link, Objective, build_objective
 
 _PROBE_ROWS = 64
 
@@ -86,6 +86,15 @@ class Fitter:
         """A few of the fold's rows; or, for risk scores to be centred on, the same rows in every fold."""
         rows = np.arange(len(self.dataset.table)) if self.centres_risk else self.dataset.folds[number].test
         return rows[spaced(len(rows), _PROBE_ROWS)]
+
+    def noise(self, fitted: list[FittedFold], objective: Objective) -> float:
+        """Roughly sigma^2 / n in the loss's units: the mean loss in place of sigma^2, or 1 for a likelihood."""
+        rows = self.dataset.design.trained_on
+        if objective.link is not Link.IDENTITY or objective.loss.kernel is Kernel.COX:
+            return 1 / rows
+        row_ids = np.concatenate([self.probe_rows(number) for number in range(len(fitted))])
+        own = objective.checked(np.concatenate([fit.probe for fit in fitted]))
+        return float(np.abs(objective.evaluate(row_ids, own, own[..., None], 1)[0].mean())) / rows
 
     def objective(self, fitted: list[FittedFold], threads: int) -> Objective:
         dataset, table = self.dataset, self.dataset.table

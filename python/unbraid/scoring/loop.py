@@ -99,6 +99,7 @@ def _score_rows(
     donors, steps = pool.draw(sampler.lattice, rows.row_ids, pool.origins(part, latents, threads), threads)
     moves, attribution = part.perturb(rows, latents, steps, threads)
     own, moved = map(objective.checked, evaluator(job.table, moves, threads))
+    attribution = part.reweighed(attribution, steps, own, moved)
 
     # Averaging the changes keeps a latent that moves nothing at exactly zero.
     points = own[..., None] + (moved - own[..., None, None]).mean(axis=3) if job.averaged else moved

@@ -25,16 +25,17 @@ class Tally:
         self, job: Job, batches: list[Batch], design: Design, width: int, progress: bool | None, threads: int
     ) -> None:
         self.design, self.width, self.redraw_stride = design, width, job.redraw_stride
-        self.averaged = job.averaged
         self.row_scores = np.zeros((2, len(job.table), width))  # of the features, and of their latents
         self.training_scores = np.zeros(self.row_scores.shape) if job.refitted else None
-        self.by_fold = np.zeros((len(job.evaluators), width))  # weighted sums of the features' scores
+        self.by_fold = np.zeros((4, len(job.evaluators), width))  # weighted sums of each layer of the scores
         totals: dict[int, PartSums] = {}
         keep_freed_memory()
         scored = tracked(run_tasks(score_batch, job, batches, threads), len(batches), "Scoring", progress)
         for (scores, sums), batch in zip(scored, batches, strict=True):
             outputs = job.samplers[batch.sampler].assignment.part.attribution.outputs
-            self.by_fold[batch.fold, outputs] += np.einsum("i,ij->j", job.weights[batch.row_ids], scores[0])
+            self.by_fold[: len(scores), batch.fold, outputs] += np.einsum(
+                "i,kij->kj", job.weights[batch.row_ids], scores
+            )
             scores /= design.times_scored[batch.row_ids, None]
             add_to(self.row_scores, batch.row_ids, outputs, scores[:2])
             if self.training_scores is not None:
