@@ -23,7 +23,8 @@ class Cox(Model):
     def predict(self, X):
         return X @ self.coefficients
 
-    def fit(self, X, outcome, weights, seed, threads):
+    def fit(self, X, training):
+        outcome = training.outcome
         order = np.argsort(-outcome.values["time"])
         X, event, coefficients = (
             (X - X.mean(axis=0))[order],

@@ -36,10 +36,10 @@ class SharedFits(ScikitLearn):
         super().__init__(estimator)
         self.fits = {}
 
-    def fit(self, X, outcome, weights, seed, threads):
-        if seed not in self.fits:
-            self.fits[seed] = super().fit(X, outcome, weights, seed, threads)
-        return self.fits[seed]
+    def fit(self, X, training):
+        if training.seed not in self.fits:
+            self.fits[training.seed] = super().fit(X, training)
+        return self.fits[training.seed]
 
 
 def judged(result, active, nulls):

@@ -13,6 +13,7 @@ from unbraid.cli.arguments import LOSS_TASKS
 from unbraid.data.outcomes import SURVIVAL, Outcome
 from unbraid.explainers.choices import BASELINES, EXPLAINERS
 from unbraid.losses import LOSSES
+from unbraid.models import Training
 from unbraid.results.storage import load
 
 ROWS = 200
@@ -195,9 +196,7 @@ def test_the_linear_survival_learner_is_coxs_model(trial):
     X, records = trial[["dose"]], np.empty(ROWS, SURVIVAL)
     records["time"], records["event"] = trial["days"], trial["died"] == "Yes"
     learner = learners.build_learner("linear", "survival", "auto", X)
-    risks = learner.fit(X, Outcome("survival", records), None, 0, 1).predict(
-        pd.DataFrame({"dose": [0.0, 1.0]})
-    )
+    risks = learner.fit(X, Training(Outcome("survival", records))).predict(pd.DataFrame({"dose": [0.0, 1.0]}))
     expected = PHReg(records["time"], X, records["event"]).fit().params[0]
     assert risks[1] - risks[0] == pytest.approx(expected, rel=0.03)
 

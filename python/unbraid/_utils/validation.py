@@ -49,6 +49,11 @@ def positions_of(option: str, wanted: ColumnSelection, names: Sequence[str] | np
     lookup = {name: position for position, name in enumerate(names)}
     found = []
     for item in items:
+        if isinstance(item, numbers.Integral) and lookup.get(str(item), item) != item:
+            raise ValueError(
+                f"{option} has {item}, which is one column's name and may be another's position; give names as "
+                f"text, such as '{item}'"
+            )
         if isinstance(item, numbers.Integral) and 0 <= int(item) < len(names):
             found.append(int(item))
         elif isinstance(item, str) and item in lookup:

@@ -11,7 +11,7 @@ import numpy as np
 
 from unbraid._utils.arrays import Floats
 from unbraid.data.outcomes import Outcome
-from unbraid.models import Model
+from unbraid.models import Model, Training
 from unbraid.models.structure import Structure
 from unbraid.scoring.survival import baseline_hazards
 
@@ -32,9 +32,9 @@ class RelativeHazard(Model):
     def predict(self, X: Any) -> Floats:
         return np.log(self.rates.predict(X))
 
-    def fit(self, X: Any, outcome: Outcome, weights: Floats | None, seed: int, threads: int) -> Model:
-        y = outcome.values
-        weights = np.ones(len(y)) if weights is None else weights
+    def fit(self, X: Any, training: Training) -> Model:
+        y = training.outcome.values
+        weights = np.ones(len(y)) if training.weights is None else training.weights
         if not (weights * y["event"]).any():
             raise ValueError("a training fold has no events; there are too few to fit a survival model")
         model = self
@@ -42,8 +42,8 @@ class RelativeHazard(Model):
             exposure = baseline_hazards(y, model.predict(X) if model.fitted else np.zeros(len(y)), weights)
             rows = np.flatnonzero(exposure * weights)  # the others carry no information
             rates = Outcome("numbers", y["event"][rows] / exposure[rows])
-            fitted = self.rates.fit(X.iloc[rows], rates, (exposure * weights)[rows], seed, threads)
-            model = RelativeHazard(fitted, self.rounds)
+            weighted = training._replace(outcome=rates, weights=(exposure * weights)[rows], clusters=None)
+            model = RelativeHazard(self.rates.fit(X.iloc[rows], weighted), self.rounds)
         return model
 
     def structure(self) -> Structure:

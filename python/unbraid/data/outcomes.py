@@ -47,23 +47,33 @@ class Outcome:
     def refined(self, predictions: Floats, task: Task, loss: Loss | None) -> "Outcome":
         """The one second look, for a function or other model that shows what it predicts only by predicting."""
         y, outputs = self.values, predictions.shape[1]
-        if y.shape[1:] == (2,) and outputs == 1 and np.isin(y[:, 1], (0, 1)).all():
+        if outputs == 1 and task not in CLASSIFIERS and _looks_like_survival(y):
             y = as_survival(y)
         elif loss is None and task == "unknown" and self.kind != "survival" and y.ndim == 1:
             soft = are_probabilities(predictions) and not np.isin(predictions, (0, 1)).all()
             if not self.is_numeric or outputs > 1 or (soft and len(self.classes) == 2):
                 task = "probability"
+            elif np.isin(y, (0, 1)).all() and np.mean(np.abs(predictions - 0.5) > 1) > 0.1:
+                raise ValueError(
+                    "y is 0 or 1, but the model's predictions lie far outside that range. If they are logits, apply "
+                    "a sigmoid to get probabilities; otherwise state loss='squared_error'"
+                )
+        if y.dtype == SURVIVAL and task == "regression" and loss is None:
+            raise ValueError(
+                "y is a survival outcome, but the model predicts a plain number, which may be a survival time. If "
+                "it is a log hazard ratio, state loss='cox'; for a time, pass a function that gives minus its logarithm"
+            )
         return _decide(y, task, loss)
 
     def class_probabilities(self, classes: np.ndarray | None, outputs: int) -> Floats:
         """In the order of the model's `classes`, or else sorted; for two classes, those of the second alone."""
         y, count, numeric = self.values, max(outputs, 2), self.is_numeric
         if y.ndim == 2:
-            if not (numeric and y.shape[1] == outputs and are_probabilities(y.astype(np.float64))):
+            if not (numeric and y.shape[1] == count and are_probabilities(y.astype(np.float64))):
                 raise ValueError(
-                    f"y must be class labels, or {outputs} indicator columns, but its shape is {y.shape}"
+                    f"y must be class labels, or {count} indicator columns, but its shape is {y.shape}"
                 )
-            return y[:, int(outputs == 2) :].astype(np.float64)
+            return y[:, int(count == 2) :].astype(np.float64)
         seen, codes = np.unique(y, return_inverse=True)
         if classes is None:
             if numeric and count == 2 and seen[0] >= 0 and seen[-1] <= 1:  # flags, or proportions
@@ -81,7 +91,32 @@ class Outcome:
 def read_outcome(y: Any, rows: int, task: Task, loss: Loss | None) -> Outcome:
     """From the user's y, what the model states and the loss (None for "auto")."""
     expect_survival = task == "risk" or (loss is not None and loss.outcome == "survival")
-    return _decide(_read_values(y, rows, expect_survival), task, loss)
+    values = _read_values(y, rows, expect_survival)
+    if task == "regression" and loss is None and _looks_like_survival(values):
+        raise ValueError(
+            "y looks like a survival outcome, (time, event), but the model is a plain regressor. Pass a survival "
+            "model; or, if these are two outcomes to predict, state loss='squared_error'"
+        )
+    return _decide(values, task, loss)
+
+
+def check_row_order(X: Any, **per_row: Any) -> None:
+    """Values are paired with rows by position, which a pandas index in another order says is wrong."""
+    for name, values in per_row.items():
+        if isinstance(X, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame):
+            own, theirs = X.index, values.index
+            if len(own) == len(theirs) and not own.equals(theirs) and own.isin(theirs).all():
+                raise ValueError(
+                    f"{name} has the index of X in another order; pass {name}.loc[X.index] to pair them by label, "
+                    f"or {name}.to_numpy() to pair them by position"
+                )
+
+
+def _looks_like_survival(y: np.ndarray) -> bool:
+    if y.shape[1:] != (2,) or y.dtype.kind not in "fiub":
+        return False
+    first, second = (np.isin(column, (0, 1)).all() for column in y.T)
+    return bool(second and not first and y.min() >= 0)
 
 
 def _decide(y: np.ndarray, task: Task, loss: Loss | None) -> Outcome:

@@ -4,20 +4,23 @@ import textwrap
 import warnings
 
 import numpy as np
+from scipy import sparse
 
 from unbraid._utils.arrays import Floats
 from unbraid._utils.messages import message_of
 from unbraid.data.rules import Kind
 from unbraid.data.table import Table
-from unbraid.evaluators.inputs import trace_inputs
+from unbraid.evaluators.inputs import hard_cells, trace_inputs
 from unbraid.evaluators.linear import LinearEvaluator
 from unbraid.evaluators.predict import Evaluator, PredictEvaluator, predict_cells
 from unbraid.evaluators.trees import TreeEvaluator
 from unbraid.maps.perturbation import Perturbation
 from unbraid.models import Model
-from unbraid.models.structure import Coefficients, Unsupported
+from unbraid.models.structure import Coefficients, Unsupported, identity
 
 __all__ = ["Evaluator", "PredictEvaluator", "choose_evaluator", "predict_cells"]
+
+_TINY = float(np.finfo(np.float32).tiny)
 
 
 def choose_evaluator(
@@ -43,8 +46,18 @@ def _native(model: Model, table: Table, probe: Floats, expected: Floats) -> Eval
     if isinstance(structure.body, Coefficients):
         evaluator = LinearEvaluator(structure.body, structure.link, inputs, table)
     else:
-        evaluator = TreeEvaluator(structure.body, structure.link, inputs, table)
+        trees = structure.body
+        if structure.absent_is_missing and sparse.issparse(
+            (structure.prepare or identity)(table.rebuild(probe.copy()))
+        ):
+            trees = trees.with_sentinel(np.flatnonzero(trees.column >= 0), -_TINY, 0)
+        evaluator = TreeEvaluator(trees, structure.link, inputs, table)
 
+    hard = hard_cells(table, probe)
+    probe, expected = (
+        np.vstack([probe, hard]),
+        np.vstack([expected, predict_cells(model.probe, table, hard.copy())]),
+    )
     found = evaluator(table, Perturbation.still(probe, table.rules), 1)[0]
     single = evaluator.name == "linear" and (table.rules.kinds == Kind.SINGLE).any()
     tolerance = max(structure.tolerance, 1e-5 if single else 0) * np.abs(expected).max()

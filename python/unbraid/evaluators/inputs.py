@@ -79,6 +79,22 @@ def trace_inputs(table: Table, prepare: Callable[[Any], Any] | None, probe: Floa
     return inputs
 
 
+def hard_cells(table: Table, probe: Floats) -> Floats:
+    """The probe rows, with cells that a reading is likeliest to get wrong: every level, gap, zero and extreme."""
+    rules, survey = table.rules, table.survey
+    zero = np.clip(0, survey.lowest, survey.highest)
+    has_gaps = rules.scores_missing | np.isnan(probe).any(axis=0)
+    gap, counts = np.where(has_gaps, np.nan, zero), np.where(rules.discrete, rules.level_counts + has_gaps, 4)
+    rng = np.random.default_rng(0)
+    # Half of the cells in a row stay ordinary, so that it reaches deep splits too.
+    rows = np.arange(max(len(probe), 2 * counts.max()))[:, None]
+    turn, is_hard = divmod(rows + rng.integers(400, size=len(counts)), 2)
+    turn %= counts
+    levels = np.where(turn < rules.level_counts, turn, np.nan)
+    hard = np.where(rules.discrete, levels, np.choose(turn % 4, [survey.lowest, survey.highest, zero, gap]))
+    return np.where(is_hard & ~table.fixed & (survey.observed > 0), hard, probe[rows[:, 0] % len(probe)])
+
+
 def _trial_cells(table: Table, codes: Floats) -> Floats:
     """Rows that take every column through its levels or its range; the last is missing wherever it can be."""
     rules, survey = table.rules, table.survey

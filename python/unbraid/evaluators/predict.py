@@ -32,7 +32,7 @@ def predict_cells(
     """Finite predictions, rows x outputs."""
     returned = predict(table.rebuild(cells))
     try:
-        predictions = np.asarray(returned, dtype=np.float64)
+        predictions = np.array(returned, dtype=np.float64)  # a copy, since a model may reuse its buffer
     except (TypeError, ValueError) as error:
         raise TypeError(
             f"the model must return numbers, such as class probabilities, not labels: {error}"

@@ -12,7 +12,7 @@ from unbraid._core import thread_count
 from unbraid._utils.progress import tracked
 from unbraid._utils.tasks import run_tasks
 from unbraid._utils.validation import one_of, whole_number
-from unbraid.data.outcomes import read_outcome
+from unbraid.data.outcomes import check_row_order, read_outcome
 from unbraid.data.table import read_table
 from unbraid.explainers import meanings
 from unbraid.explainers.assembly import Findings, assemble_result
@@ -149,6 +149,7 @@ class Explainer:
         """
         seed, threads, model = self._seed(), thread_count(self.n_jobs), adapt(self.model)
         table, loss = read_table(X, self.data, self.column_types, seed, self.missing), resolve_loss(self.loss)
+        check_row_order(X, y=y, sample_weight=sample_weight, clusters=clusters)
         outcome = None if y is None else read_outcome(y, len(table), model.task, loss)
         plan = partial(plan_folds, model, self.cv, self.n_repeats, table, outcome, seed)
         dataset = Dataset.read(table, sample_weight, clusters, self.adjust, seed, outcome, plan)
@@ -182,7 +183,8 @@ class Explainer:
     def _fit_folds(self, fitter: Fitter, threads: int) -> list[FittedFold]:
         folds = fitter.dataset.folds
         fits = run_tasks(Fitter.fit_fold, fitter, range(len(folds)), threads)
-        return list(tracked(fits, len(folds), "Fitting", False if folds[0].train is None else self.progress))
+        progress = False if folds[0].train is None else self.progress
+        return fitter.aligned(list(tracked(fits, len(folds), "Fitting", progress)))
 
     def _score(
         self, fitter: Fitter, fitted: list[FittedFold], objective: Objective, data: MapData

@@ -3,7 +3,7 @@
 from typing import Any
 
 from unbraid._utils.messages import Message
-from unbraid.models.base import Adapter, Function, Model, library_of
+from unbraid.models.base import Adapter, Function, Model, Training, library_of
 from unbraid.models.catboost import CatBoost
 from unbraid.models.estimators import Estimator
 from unbraid.models.lightgbm import LightGBM
@@ -13,7 +13,7 @@ from unbraid.models.statsmodels import Statsmodels
 from unbraid.models.torch import Torch
 from unbraid.models.xgboost import XGBoost
 
-__all__ = ["ADAPTERS", "Model", "adapt"]
+__all__ = ["ADAPTERS", "Model", "Training", "adapt"]
 
 # The first that accepts a model gets it. Other libraries inherit from scikit-learn, so the last two stay last.
 ADAPTERS: list[type[Adapter]]

@@ -2,16 +2,26 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from unbraid._utils.arrays import Floats
+from unbraid._utils.arrays import Floats, Indices
 from unbraid.data.outcomes import Outcome, Task
 from unbraid.models.structure import Structure, Unsupported
 
 CACHED_ROWS = 4096  # so few that a network's working arrays stay in cache
+
+
+class Training(NamedTuple):
+    """What goes with the rows that a model is fitted on."""
+
+    outcome: Outcome
+    weights: Floats | None = None  # with a mean of 1
+    clusters: Indices | None = None
+    seed: int = 0
+    threads: int = 1
 
 
 class Model(ABC):
@@ -20,6 +30,7 @@ class Model(ABC):
     task: Task = "unknown"
     fitted = True
     refittable = False
+    unrefittable_because = ""
     takes_weights = False
     portable = True  # whether another process could use it
     concurrent = False  # whether it is scikit-learn throughout, so that threads may share its predict
@@ -42,11 +53,15 @@ class Model(ABC):
     def predict(self, X: Any) -> ArrayLike:
         """For two classes, the second one's probability alone is enough."""
 
+    def check_columns(self, names: list[str]) -> None:
+        """Raises if it was fitted to these columns in another order, and its library would not notice."""
+        return
+
     def probe(self, X: Any) -> ArrayLike:
         """What `predict` gives, by the library's quickest route for a few rows."""
         return self.predict(X)
 
-    def fit(self, X: Any, outcome: Outcome, weights: Floats | None, seed: int, threads: int) -> "Model":
+    def fit(self, X: Any, training: Training) -> "Model":
         """A new model fitted to these rows; this one is left as it is. Needed only if it is `refittable`."""
         raise NotImplementedError
 

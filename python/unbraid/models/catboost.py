@@ -18,7 +18,13 @@ class CatBoost(Estimator):
         return bool(self.final.is_fitted()) if self.estimator is self.final else super().fitted
 
     def _unfitted_copy(self) -> Any:
-        if self.estimator is not self.final:
-            return super()._unfitted_copy()
+        from sklearn.base import clone
+
         # CatBoost copies its list arguments, which scikit-learn's clone takes for a fault.
-        return type(self.final)(**self.final.get_params())
+        fresh = type(self.final)(**self.final.get_params())
+        if self.estimator is self.final:
+            return fresh
+        *steps, (name, last) = getattr(self.estimator, "steps", [("", None)])
+        if last is not self.final:
+            return super()._unfitted_copy()
+        return type(self.estimator)([*clone(steps, safe=False), (name, fresh)])

@@ -1,6 +1,5 @@
 """Anything with scikit-learn's interface. A library that departs from it overrides the steps that differ."""
 
-import inspect
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +12,7 @@ from unbraid._utils.arrays import Floats
 from unbraid._utils.threads import single_threaded
 from unbraid.data.outcomes import CLASSIFIERS, Outcome, Task
 from unbraid.models import pipelines
-from unbraid.models.base import Adapter, Function, Model, bases_of, library_of
+from unbraid.models.base import Adapter, Function, Model, Training, bases_of, library_of
 from unbraid.models.structure import Structure
 
 
@@ -36,7 +35,9 @@ class Estimator(Adapter):
 
     def __init__(self, estimator: Any, method: str | None = None) -> None:
         self.estimator, self.method = estimator, method
-        self.steps, self.final, frozen = pipelines.unwrap(estimator)
+        self.steps, self.final = pipelines.unwrap(estimator)
+        if frozen := pipelines.holds_a_frozen_model(estimator):
+            self.unrefittable_because = "it is or holds a frozen model, which is already fitted"
         self.refittable = hasattr(estimator, "fit") and hasattr(estimator, "get_params") and not frozen
         self.task = self._task()
 
@@ -62,7 +63,7 @@ class Estimator(Adapter):
 
     @cached_property
     def takes_weights(self) -> bool:  # type: ignore[override]
-        return self.refittable and "sample_weight" in inspect.signature(self.final.fit).parameters
+        return self.refittable and pipelines.takes_weights(self.estimator)
 
     def _task(self) -> Task:
         if hasattr(self.estimator, "predict_proba"):
@@ -102,7 +103,14 @@ class Estimator(Adapter):
     def _unfitted_copy(self) -> Any:
         from sklearn.base import clone
 
-        return clone(self.estimator)
+        fresh = clone(self.estimator)
+        if self.fitted and (stopped := self._where_it_stopped()):
+            pipelines.unwrap(fresh)[1].set_params(**stopped)
+        return fresh
+
+    def _where_it_stopped(self) -> dict[str, Any]:
+        """Options that give a refit the size at which early stopping, on rows that only the user has, ended."""
+        return {}
 
     def _adapted(self, estimator: Any) -> "Estimator":
         """A search may settle on a final estimator from another library."""
@@ -123,20 +131,23 @@ class Estimator(Adapter):
         """y as the library takes it, and the classes if y is now their positions."""
         return outcome.values, None
 
-    def fit(self, X: Any, outcome: Outcome, weights: Floats | None, seed: int, threads: int) -> Model:
+    def fit(self, X: Any, training: Training) -> Model:
+        from sklearn import config_context
         from sklearn.pipeline import make_pipeline
 
+        from unbraid.models.refits import prepare
+
         fresh = self._unfitted_copy()
-        # An unseeded estimator would draw on the global generator, and no two runs would agree.
-        unset = [name for name, value in fresh.get_params().items() if value is None]
-        fresh.set_params(**{name: seed for name in unset if name.endswith("random_state")})
         if self.text_as_categories and not self.steps and pipelines.text_columns(X):
             flags = {name: True for name in fresh.get_params() if name.endswith("enable_categorical")}
             fresh = make_pipeline(pipelines.TextAsCategories(), fresh.set_params(**flags))
-        y, labels = self._encode(outcome)
-        weighted = weights is not None and self.takes_weights
-        with joblib.parallel_config(backend="threading", n_jobs=threads):
-            fresh.fit(X, y, **({pipelines.weight_keyword(fresh): weights} if weighted else {}))
+        prepare(fresh, X, training)
+        y, labels = self._encode(training.outcome)
+        weighted = training.weights is not None and self.takes_weights
+        # Under the user's own routing, only the parts that asked would get the weights.
+        routing = config_context(enable_metadata_routing=False)
+        with joblib.parallel_config(backend="threading", n_jobs=training.threads), routing:
+            fresh.fit(X, y, **({"sample_weight": training.weights} if weighted else {}))
         fitted = self._adapted(fresh)
         fitted.labels = labels
         return fitted

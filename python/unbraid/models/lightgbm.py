@@ -1,17 +1,29 @@
 """LightGBM's Boosters and their scikit-learn wrappers, read from the text model format."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import special
 
+from unbraid._utils.arrays import Floats
+from unbraid._utils.messages import Message
 from unbraid.data.outcomes import Task
 from unbraid.models.estimators import Estimator
 from unbraid.models.structure import Link, Structure, Trees, Unsupported, identity, softmax
 
 # The bits of `decision_type`.
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
+_CLASS_OBJECTIVES = ("binary", "multiclass", "multiclassova", "cross_entropy")
+_ROUNDS = (
+    "num_iterations",
+    "num_boost_round",
+    "num_round",
+    "num_trees",
+    "max_iter",
+)  # other names of n_estimators
 _LINKS: dict[str, Link] = {"multiclass": softmax, "poisson": np.exp, "gamma": np.exp, "tweedie": np.exp}
 _ZERO = float(np.float32(1e-35))  # LightGBM counts anything smaller as zero
 
@@ -23,7 +35,34 @@ class LightGBM(Estimator):
         if self.name != "Booster":
             return super()._task()
         objective = _fields(self.final.model_to_string(num_iteration=1)).get("objective", "custom").split()[0]
-        return "probability" if objective in ("binary", "multiclass", "cross_entropy") else "regression"
+        return "probability" if objective in _CLASS_OBJECTIVES else "regression"
+
+    def check_columns(self, names: list[str]) -> None:
+        known = getattr(self.final, "booster_", self.final).feature_name()
+        names = [name.replace(" ", "_") for name in names]
+        if not self.steps and any(
+            name in known for name, own in zip(names, known, strict=False) if name != own
+        ):
+            raise ValueError(
+                Message(
+                    "the model was fitted to the columns of {X} in another order, which LightGBM does not check: "
+                    "{order}",
+                    order=textwrap.shorten(", ".join(known), 200),
+                )
+            )
+
+    def predict(self, X: Any) -> ArrayLike:
+        predictions = np.asarray(super().predict(X))
+        # One-versus-all probabilities do not sum to 1.
+        return _shares(predictions) if self.task == "probability" and predictions.ndim == 2 else predictions
+
+    def _where_it_stopped(self) -> dict[str, Any]:
+        if not (best := self.final.best_iteration_):
+            return {}
+        stated = [
+            name for name in self.final.get_params() if name in _ROUNDS or name.startswith("early_stopping")
+        ]
+        return {**dict.fromkeys(stated), "n_estimators": best}
 
     def _read(self) -> Structure:
         return _read_booster(getattr(self.final, "booster_", self.final))
@@ -33,11 +72,17 @@ def _fields(text: str) -> dict[str, str]:
     return {key: value for key, _, value in (line.partition("=") for line in text.splitlines())}
 
 
+def _shares(probabilities: Floats) -> Floats:
+    return probabilities / probabilities.sum(axis=1, keepdims=True)
+
+
 def _link(objective: str) -> Link:
     name, *options = objective.split()
+    slope = next((float(option[8:]) for option in options if option.startswith("sigmoid:")), 1.0)
     if name in ("binary", "cross_entropy"):
-        slope = next((float(option[8:]) for option in options if option.startswith("sigmoid:")), 1.0)
         return lambda margins: special.expit(slope * margins)
+    if name == "multiclassova":
+        return lambda margins: _shares(special.expit(slope * margins))
     return _LINKS.get(name, identity)
 
 

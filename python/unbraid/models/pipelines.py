@@ -1,5 +1,6 @@
 """Sees through scikit-learn's pipelines, searches and frozen estimators."""
 
+import inspect
 import numbers
 from collections.abc import Iterator
 from typing import Any
@@ -40,51 +41,79 @@ def text_columns(X: Any) -> list[str]:
 
 
 def _is(thing: object, name: str) -> bool:
-    return type(thing).__name__ == name and type(thing).__module__.startswith("sklearn.")
+    return is_sklearn(thing) and type(thing).__name__.removeprefix("Weighted") == name
 
 
-def unwrap(estimator: Any) -> tuple[list[Any], Any, bool]:
-    """The transformers in order, the final estimator, and whether it is frozen."""
-    steps, frozen = [], False
+def unwrap(estimator: Any) -> tuple[list[Any], Any]:
+    """The transformers in order, and the final estimator."""
+    steps = []
     while True:
         if _is(estimator, "Pipeline"):
             steps += [step for _, step in estimator.steps[:-1] if step not in (None, "passthrough")]
             estimator = estimator.steps[-1][1]
         elif _is(estimator, "FrozenEstimator"):
-            estimator, frozen = estimator.estimator, True
+            estimator = estimator.estimator
         elif "BaseSearchCV" in bases_of(estimator):
             estimator = getattr(estimator, "best_estimator_", estimator.estimator)
         else:
-            return steps, estimator, frozen
+            return steps, estimator
 
 
-def _contents(thing: Any) -> Iterator[Any]:
-    """An estimator and everything among its options, at any depth."""
-    if isinstance(thing, list | tuple | dict):
-        for item in thing.values() if isinstance(thing, dict) else thing:
-            yield from _contents(item)
-        return
-    yield thing
-    if _is_sklearn(thing):
-        yield from _contents(thing.get_params(deep=False))
+def _flattened(option: Any) -> Iterator[Any]:
+    if isinstance(option, list | tuple | dict):
+        for item in option.values() if isinstance(option, dict) else option:
+            yield from _flattened(item)
+    else:
+        yield option
 
 
-def _is_sklearn(thing: object) -> bool:
-    return type(thing).__module__.startswith("sklearn.") and hasattr(thing, "get_params")
+def _options(thing: Any) -> Iterator[Any]:
+    has_options = hasattr(thing, "get_params") and not isinstance(thing, type)
+    return _flattened(thing.get_params(deep=False) if has_options else ())
+
+
+def members(estimator: Any) -> list[Any]:
+    """The estimators among its options."""
+    return [option for option in _options(estimator) if hasattr(option, "fit")]
+
+
+def contents(thing: Any, frozen: bool = False) -> Iterator[Any]:
+    """An estimator and everything among its options, at any depth. A clone shares what is frozen with the user."""
+    if frozen or not _is(thing, "FrozenEstimator"):
+        yield thing
+        for option in list(_options(thing)):
+            yield from contents(option, frozen)
+
+
+def holds_a_frozen_model(estimator: Any) -> bool:
+    return any(
+        hasattr(part, "predict")
+        and (_is(part, "FrozenEstimator") or str(getattr(part, "cv", "")) == "prefit")
+        for part in contents(estimator, frozen=True)
+    )
+
+
+def is_sklearn(thing: object) -> bool:
+    module = type(thing).__module__
+    return (module.startswith("sklearn.") or module == "unbraid.models.refits") and hasattr(
+        thing, "get_params"
+    )
 
 
 def is_all_sklearn(estimator: Any) -> bool:
     """Whether it runs no code of the user's, and draws no random numbers as it predicts."""
     return all(
         not getattr(thing, "sample_posterior", False)
-        if _is_sklearn(thing)
+        if is_sklearn(thing)
         else issubclass(thing if isinstance(thing, type) else type(thing), _INERT)  # a dtype is a class
-        for thing in _contents(estimator)
+        for thing in contents(estimator, frozen=True)
     )
 
 
 def holds_an_ensemble(estimator: Any) -> bool:
-    return any(type(thing).__module__.startswith("sklearn.ensemble") for thing in _contents(estimator))
+    return any(
+        type(thing).__module__.startswith("sklearn.ensemble") for thing in contents(estimator, frozen=True)
+    )
 
 
 def transform(steps: list[Any], X: Any) -> Any:
@@ -93,12 +122,18 @@ def transform(steps: list[Any], X: Any) -> Any:
     return X
 
 
-def weight_keyword(estimator: Any) -> str:
-    """The argument of `fit` that carries sample weights to the final estimator."""
+def takes_weights(estimator: Any) -> bool:
+    """Whether `fit` would use a `sample_weight`, itself or through all of its members."""
     if _is(estimator, "Pipeline"):
-        name, last = estimator.steps[-1]
-        return f"{name}__{weight_keyword(last)}"
-    return weight_keyword(estimator.estimator) if "BaseSearchCV" in bases_of(estimator) else "sample_weight"
+        return takes_weights(estimator.steps[-1][1])
+    if not hasattr(estimator, "fit") or _is(estimator, "FrozenEstimator"):
+        return False
+    parameters = inspect.signature(estimator.fit).parameters
+    if "sample_weight" in parameters:
+        return True
+    passes_on = is_sklearn(estimator) and any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    models = [member for member in members(estimator) if hasattr(member, "predict")]
+    return passes_on and bool(models) and all(map(takes_weights, models))
 
 
 def require_plain(steps: list[Any]) -> None:

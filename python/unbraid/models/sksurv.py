@@ -17,7 +17,12 @@ class ScikitSurvival(Estimator):
     library = "sksurv"
 
     def _task(self) -> Task:
-        return "risk"
+        return "risk" if getattr(self.final, "_predict_risk_score", True) else "regression"
+
+    @property
+    def fitted(self) -> bool:  # type: ignore[override]
+        """Some of them set a fitted attribute before they are fitted."""
+        return hasattr(self.final, "n_features_in_")
 
     def predict(self, X: Any) -> ArrayLike:
         predictions = self.estimator.predict(X)

@@ -1,6 +1,7 @@
 """statsmodels fits, with or without a formula."""
 
 import copy
+import numbers
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,7 @@ from scipy import special
 
 from unbraid._utils.arrays import Floats
 from unbraid._utils.messages import Message
-from unbraid.data.outcomes import Outcome
-from unbraid.models.base import Adapter, Model
+from unbraid.models.base import Adapter, Model, Training
 from unbraid.models.structure import Coefficients, Link, Structure, identity
 
 _LINKS: dict[str, Link] = {
@@ -19,11 +19,30 @@ _LINKS: dict[str, Link] = {
     "Probit": special.ndtr,
     "Poisson": np.exp,
 }
+_REFITTED = ("OLS", "WLS", "GLM", "Logit", "Probit", "Poisson", "PHReg", "MNLogit", "OrderedModel")
+_CLASSIFIERS = ("Logit", "Probit", "MNLogit", "OrderedModel")
+_COUNTS = ("NegativeBinomial", "NegativeBinomialP", "GeneralizedPoisson")
+# Each predicts a mean or probabilities from one design matrix.
+_KNOWN = {*_LINKS, *_REFITTED, *_COUNTS, "GEE", "GLSAR", "MixedLM"}
+
+
+class _Label(str):
+    """A class of which statsmodels keeps only the spelling."""
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, numbers.Real | np.bool_):
+            number = {"False": "0", "True": "1"}.get(str(self), self)
+            return bool(pd.to_numeric(str(number), errors="coerce") == other)
+        return str(self) == str(other)
+
+    __hash__ = str.__hash__
 
 
 def _fit_quietly(model: Any) -> Any:
-    is_talkative = type(model).__name__ in ("Logit", "Probit", "Poisson", "MNLogit")
-    return model.fit(disp=False) if is_talkative else model.fit()
+    name = type(model).__name__
+    if name == "OrderedModel":  # its default search stops short
+        return model.fit(method="bfgs", disp=False)
+    return model.fit(disp=False) if name in (*_CLASSIFIERS, "Poisson", *_COUNTS) else model.fit()
 
 
 class Statsmodels(Adapter):
@@ -31,11 +50,11 @@ class Statsmodels(Adapter):
 
     def __init__(self, model: Any, method: str | None = None) -> None:
         self.fitted = hasattr(model, "params")
-        self.fit_result = model if self.fitted else _fit_quietly(model)  # that fit only supplies the design
-        self.model, self.params = self.fit_result.model, np.asarray(self.fit_result.params)
-        self.family = getattr(self.model, "family", None)
-        binary = self.name in ("Logit", "Probit", "MNLogit") or type(self.family).__name__ == "Binomial"
-        self.task = "risk" if self.name == "PHReg" else "probability" if binary else "regression"
+        self.model = model.model if self.fitted else model
+        if self.name not in _KNOWN:
+            raise ValueError(
+                Message("statsmodels' {name} cannot be read; pass a function of {X}", name=self.name)
+            )
         if any(np.any(getattr(self.model, name, None)) for name in ("offset", "exposure")):
             raise ValueError(
                 Message(
@@ -43,43 +62,103 @@ class Statsmodels(Adapter):
                     "function that supplies it from a column of {X}, and hold that column with adjust="
                 )
             )
-        self.refittable = self.name in ("OLS", "GLM", "Logit", "Probit", "Poisson", "PHReg")
+        self.fit_result = model if self.fitted else _fit_quietly(model)  # that fit only supplies the design
+        self.params, self.family = np.asarray(self.fit_result.params), getattr(self.model, "family", None)
+        classifies = self.name in _CLASSIFIERS or type(self.family).__name__ == "Binomial"
+        self.task = "risk" if self.name == "PHReg" else "probability" if classifies else "regression"
+        self.unrefittable_because = self._what_a_refit_would_drop()
+        self.refittable = self.name in _REFITTED and not self.unrefittable_because
+        self.takes_weights = self.name in ("OLS", "WLS", "GLM", "Logit", "Probit", "Poisson")
 
     @property
     def name(self) -> str:
         return type(self.model).__name__
 
+    @property
+    def classes(self) -> np.ndarray | None:
+        if self.name == "OrderedModel":
+            return np.asarray(self.model.labels)
+        names = self.model.endog_names
+        if self.name == "MNLogit":
+            spelled = list(self.model._ynames_map.values())
+        elif self.task == "probability" and isinstance(names, list) and names[0].endswith("]"):
+            # A formula makes a column for each level, and the family takes the first as the successes.
+            spelled = [name[:-1].partition("[")[2] for name in reversed(names)]
+        else:
+            return None
+        return np.array(list(map(_Label, spelled)), dtype=object)
+
+    def _what_a_refit_would_drop(self) -> str:
+        result = self.fit_result
+        stated = {
+            "penalty": type(result).__name__.startswith(("Regularized", "L1"))
+            or getattr(result, "regularized", False),
+            "constraints": getattr(result, "constraints", None) is not None,
+            "strata": self._varies("strata"),
+            "entry times": np.any(getattr(self.model, "entry", None)),
+        }
+        return next((f"a refit would drop its {what}" for what, has in stated.items() if has), "")
+
+    def _varies(self, attribute: str) -> bool:
+        return len(pd.unique(np.ravel(getattr(self.model, attribute, 0)))) > 1
+
     def design(self, X: Any) -> Floats:
         """The design matrix, with a row of NaN where the formula drops one."""
+        width = self.model.exog.shape[1]
         if not hasattr(self.model, "formula"):
-            names, constant = list(self.model.exog_names), self.model.data.const_idx
+            names, constant = list(self.model.exog_names)[:width], self.model.data.const_idx
             if isinstance(X, pd.DataFrame) and set(X.columns) <= set(names):
                 X = X[[name for name in names if name in X.columns]]
             design = np.asarray(X, dtype=np.float64)
-            lacks_constant = constant is not None and design.shape[1] == len(names) - 1
+            lacks_constant = constant is not None and design.shape[1] == width - 1
             return np.insert(design, constant, 1.0, axis=1) if lacks_constant else design
         if not hasattr(X, "columns"):
             raise TypeError(
                 Message("a statsmodels formula picks its columns by name, so {X} must be a data frame")
             )
         frame = X.reset_index(drop=True) if isinstance(X, pd.DataFrame) else X.to_pandas()
-        design = self.fit_result._transform_predict_exog(frame, transform=True)[0]
-        return design[:, -self.model.exog.shape[1] :] if self.name == "PHReg" else design
+        # Two kinds of model drop the formula's intercept.
+        return self.fit_result._transform_predict_exog(frame, transform=True)[0][:, -width:]
 
     def predict(self, X: Any) -> Floats:
         design = self.design(X)
         return design @ self.params if self.name == "PHReg" else self.model.predict(self.params, design)
 
-    def fit(self, X: Any, outcome: Outcome, weights: Floats | None, seed: int, threads: int) -> Model:
-        y, options = outcome.values, {"family": self.family} if self.name == "GLM" else {}
-        if self.task == "risk":
-            y, options = y["time"], {"status": y["event"], "ties": self.model.ties}
-        elif self.task == "probability" and len(outcome.classes) == 2:
-            y = y == outcome.classes[1]
-        refit = _fit_quietly(type(self.model)(np.asarray(y, dtype=np.float64), self.design(X), **options))
+    def fit(self, X: Any, training: Training) -> Model:
+        stated = ("weights",) if self.name == "WLS" else ("freq_weights", "var_weights", "n_trials")
+        if training.weights is None and any(map(self._varies, stated)):
+            raise ValueError(
+                Message(
+                    f"the {self.name} fit has weights, which a refit would drop; give them as {{sample_weight}}"
+                )
+            )
         fitted = copy.copy(self)
+        refit = _fit_quietly(self._unfitted(self.design(X), training))
         fitted.fitted, fitted.params = True, np.asarray(refit.params)
         return fitted
+
+    def _unfitted(self, design: Floats, training: Training) -> Any:
+        import statsmodels.api as sm
+
+        y, weights, kind = training.outcome.values, training.weights, type(self.model)
+        if self.name == "PHReg":
+            return kind(y["time"], design, status=y["event"], ties=self.model.ties)
+        if self.name in ("MNLogit", "OrderedModel"):
+            shares = training.outcome.class_probabilities(self.classes, len(self.classes))  # type: ignore[arg-type]
+            codes = shares[:, 0].astype(np.intp) if shares.shape[1] == 1 else shares.argmax(axis=1)
+            return kind(codes, design, **({"distr": self.model.distr} if self.name == "OrderedModel" else {}))
+        if self.task == "probability":
+            y = training.outcome.class_probabilities(self.classes, 1)[:, 0]
+        y = np.asarray(y, dtype=np.float64)
+        if self.name in ("OLS", "WLS"):
+            return sm.WLS(y, design, 1.0 if weights is None else weights)
+        if self.name != "GLM" and weights is None:
+            return kind(y, design)
+        families = sm.families
+        as_glm = {"Logit": families.Binomial(), "Probit": families.Binomial(families.links.Probit())}
+        family = copy.copy(self.family) or as_glm.get(self.name, families.Poisson())
+        family.n = 1  # a binomial family remembers its rows' numbers of trials
+        return sm.GLM(y, design, family, var_weights=weights)
 
     def structure(self) -> Structure:
         link = self.family.link.inverse if self.family is not None else _LINKS.get(self.name)

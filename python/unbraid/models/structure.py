@@ -104,3 +104,6 @@ class Structure:
     link: Link = identity
     prepare: Callable[[Any], Any] | None = None  # each feature that it makes must come from one column
     tolerance: float = 1e-9  # how far the library's own arithmetic may stray, relative to its predictions
+    absent_is_missing: bool = (
+        False  # whether the cells that a sparse matrix leaves out are missing, and not zero
+    )

@@ -29,12 +29,24 @@ class Torch(Adapter):
         import torch
 
         like = next((p for p in self.module.parameters() if p.is_floating_point()), torch.zeros(0))
-        rows = np.asarray(X.toarray() if sparse.issparse(X) else X, dtype=np.float64)
+        rows = np.asarray(X.toarray() if sparse.issparse(X) else X)
+        embeds = any(
+            isinstance(part, torch.nn.Embedding | torch.nn.EmbeddingBag) for part in self.module.modules()
+        )
+        codes = embeds and rows.dtype.kind in "iu"
+        inputs = torch.tensor(
+            rows.astype(np.int64 if codes else np.float64), dtype=None if codes else like.dtype
+        )
         modes = [(part, part.training) for part in self.module.modules()]
         try:
             self.module.eval()
             with torch.no_grad():
-                predictions = self.module(torch.tensor(rows, dtype=like.dtype, device=like.device))
+                predictions = self.module(inputs.to(like.device))
+            if not isinstance(predictions, torch.Tensor):
+                raise TypeError(
+                    f"{self.name} returns a {type(predictions).__name__}, so several things; pass a function that "
+                    "picks the prediction"
+                )
             return predictions.double().cpu().numpy()
         finally:
             for part, training in modes:

@@ -61,6 +61,10 @@ class XGBoost(Estimator):
         classes, positions = np.unique(y, return_inverse=True)  # it takes only 0, 1, 2, ...
         return positions, classes
 
+    def _where_it_stopped(self) -> dict[str, Any]:
+        best = self.final.get_booster().attr("best_iteration")
+        return {} if best is None else {"n_estimators": int(best) + 1, "early_stopping_rounds": None}
+
     def _read(self) -> Structure:
         if not hasattr(self.final, "get_booster"):
             return _read_booster(self.final, np.nan)
@@ -126,4 +130,4 @@ def _read_booster(booster: Any, sentinel: float) -> Structure:
         below = np.nextafter(marker, np.float32(-np.inf))
         trees = trees.with_sentinel(np.flatnonzero(trees.column >= 0), float(below), float(marker))
     categorical = "c" in learner.get("feature_types", ())
-    return Structure(trees, link, _category_codes if categorical else None, tolerance=1e-5)
+    return Structure(trees, link, _category_codes if categorical else None, 1e-5, absent_is_missing=True)

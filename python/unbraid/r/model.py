@@ -10,8 +10,7 @@ import pandas as pd
 from scipy import special
 
 from unbraid._utils.arrays import Floats
-from unbraid.data.outcomes import Outcome
-from unbraid.models.base import Model
+from unbraid.models.base import Model, Training
 from unbraid.models.structure import Coefficients, Structure, Unsupported, identity, softmax
 from unbraid.r import ranger, wire
 from unbraid.r.link import Link, RError
@@ -76,9 +75,9 @@ class RModel(Model):
         self.task, self._classes = reply["task"][0], reply["classes"]
         return reply["predictions"]
 
-    def fit(self, X: Any, outcome: Outcome, weights: Floats | None, seed: int, threads: int) -> Model:
-        y = sendable_outcome(outcome.values)
-        options = {"y": y, "weights": weights, "seed": seed, "threads": threads}
+    def fit(self, X: Any, training: Training) -> Model:
+        y = sendable_outcome(training.outcome.values)
+        options = {"y": y, "weights": training.weights, "seed": training.seed, "threads": training.threads}
         return RModel(self.link, self.link.ask("fit", model=self.number, rows=_sendable(X), **options))
 
     def at_horizon(self, horizon: float) -> Model:

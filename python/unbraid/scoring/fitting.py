@@ -1,6 +1,6 @@
 """Fits the model in each fold, and finds how to evaluate and score it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ from unbraid.data.table import Table
 from unbraid.evaluators import Evaluator, PredictEvaluator, choose_evaluator, predict_cells
 from unbraid.losses import Kernel, Loss
 from unbraid.maps.perturbation import Perturbation
-from unbraid.models import Model
+from unbraid.models import Model, Training
 from unbraid.scoring.dataset import Dataset
+from unbraid.scoring.guards import check_predictions
 from unbraid.scoring.objective import Link, Objective, build_objective
 
 _PROBE_ROWS = 64
@@ -56,22 +57,33 @@ class Fitter:
             assert dataset.outcome is not None
             weights = dataset.weights[train] / dataset.weights[train].mean() if dataset.weighted else None
             seed = seed_for(dataset.seed, "model", number)
-            model = model.fit(X, dataset.outcome.take(train), weights, seed, threads)
+            clusters = None if dataset.design.clusters is None else dataset.design.clusters[train]
+            model = model.fit(X, Training(dataset.outcome.take(train), weights, clusters, seed, threads))
         return model if loss is None or loss.horizon is None else model.at_horizon(loss.horizon)
 
     def fit_fold(self, number: int, threads: int) -> FittedFold:
         fold, table = self.dataset.folds[number], self.dataset.table
         X = None if fold.train is None else table.container.take(fold.train)
         model = self.fit_model(number, X, threads)
+        if fold.train is None and table.container.named:
+            self.model.check_columns(table.names)
         probe = table.cells(self.probe_rows(number))
         expected = predict_cells(model.probe, table, probe.copy())
         evaluator: Evaluator = PredictEvaluator(model, self.batch_size)
         why = None
         if self.native and not model.is_function:
             evaluator, why = choose_evaluator(model, table, probe, expected, self.batch_size)
-        if self.centres_risk:
-            evaluator = _Centred(evaluator, float(expected.mean()))
         return FittedFold(model, evaluator, expected, why)
+
+    def aligned(self, fitted: list[FittedFold]) -> list[FittedFold]:
+        """The folds with one kind of evaluator, since a reading that failed in one is in doubt in all."""
+        if any(fit.why_predict for fit in fitted):
+            fitted = [replace(fit, evaluator=PredictEvaluator(fit.model, self.batch_size)) for fit in fitted]
+        if self.centres_risk:
+            fitted = [
+                replace(fit, evaluator=_Centred(fit.evaluator, float(fit.probe.mean()))) for fit in fitted
+            ]
+        return fitted
 
     @property
     def centres_risk(self) -> bool:
@@ -109,5 +121,8 @@ class Fitter:
         probe, weights = np.concatenate([fit.probe for fit in fitted]), dataset.design.weights
         model = fitted[0].model
         objective = build_objective(self.loss, dataset.outcome, model, probe, weights, held_out_predictions)
-        objective.checked(fitted[0].probe)
+        predictions = objective.checked(fitted[0].probe)
+        if dataset.outcome is not None and not dataset.design.trained_on:
+            outcome = dataset.outcome.refined(probe, model.task, self.loss)
+            check_predictions(objective, outcome, self.probe_rows(0), predictions)
         return objective

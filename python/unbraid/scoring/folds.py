@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from unbraid._utils.arrays import Indices, seed_for
+from unbraid._utils.arrays import Flags, Indices, seed_for
 from unbraid._utils.messages import Message
 from unbraid.data.outcomes import Outcome
 from unbraid.data.table import Table
@@ -68,14 +69,17 @@ def plan_folds(
     if outcome is None:
         raise ValueError("cv refits the model in each fold, which needs y")
     if not model.refittable:
+        because = model.unrefittable_because and f" ({model.unrefittable_because})"
         raise ValueError(
-            f"cv refits the model in each fold, but {model.name} cannot be refitted; "
+            f"cv refits the model in each fold, but {model.name} cannot be refitted{because}; "
             + Message("pass {an estimator}, or use cv='prefit' with rows that the model has never seen")
         )
 
     if outcome.kind == "survival" and model.task not in ("risk", "unknown"):
         raise ValueError(f"y is a survival outcome, but {model.name} cannot be fitted to censored times")
 
+    if isinstance(cv, list) and cv and np.isscalar(cv[0]):
+        cv = _splits_by_label(cv, len(table))
     if repeats is None:
         small = len(table) <= _SMALL_ROWS and len(table.names) <= _SMALL_COLUMNS
         repeats = _SMALL_REPEATS if small and cv is None else 1
@@ -134,6 +138,15 @@ def _splits(
         if repeat or getattr(cv, "random_state", 0) is None:
             cv.random_state = seed
     return cv.split(table.container.native, y, **({} if clusters is None else {"groups": clusters}))
+
+
+def _splits_by_label(labels: list[Any], rows: int) -> list[tuple[Flags, Flags]]:
+    codes, distinct = pd.factorize(np.array(labels, dtype=object))
+    if len(codes) != rows or codes.min() < 0 or len(distinct) < 2:
+        raise ValueError(
+            f"cv as fold labels needs one for each of the {rows} rows, none missing, and two folds or more"
+        )
+    return [(codes != fold, codes == fold) for fold in range(len(distinct))]
 
 
 def _row_ids(rows: Any, total: int) -> Indices:
