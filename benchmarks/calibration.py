@@ -8,13 +8,12 @@ import argparse
 import numpy as np
 import pandas as pd
 from scipy import linalg
-from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
 from common import print_header, print_row, rate, replicate
 from scenarios import LIVE, SCENARIOS, SHAPES
 from unbraid import ConditionalExplainer, LOCOExplainer, OTExplainer
-from unbraid.datasets import block_correlation, linear_blocks, paper_design
+from unbraid.datasets import block_correlation, linear_blocks
 
 
 def judged(result, truth):
@@ -110,33 +109,6 @@ def weak(runs=300):
             print_row(name, n, *map(rate, replicate(weak_run, runs, n, model, root**2 @ of_latents).T))
 
 
-def forest_run(seed, n, rho, pure_noise):
-    study = paper_design(n, rho, random_state=seed)
-    y, nulls = (study.y - study.model(study.X), np.arange(50)) if pure_noise else (study.y, study.nulls)
-    result = OTExplainer(RandomForestRegressor(100, min_samples_leaf=5), random_state=seed, n_jobs=1)(
-        study.X, y
-    )
-    plain, holm, bh = (
-        result.conf_int(multitest_method=each).reject_null.to_numpy() for each in (None, "holm", "fdr_bh")
-    )
-    group = result.conf_int(groups={"nulls": study.nulls}).reject_null.item()
-    return (
-        plain[study.active].mean(),
-        plain[nulls].mean(),
-        holm[nulls].any(),
-        bh[nulls].sum() / max(bh.sum(), 1),
-        group,
-    )
-
-
-def forest(runs=100):
-    """The paper's design with a cross-fitted forest; benchmarks/paper.py has the whole grid."""
-    print_header("n", "rho", "Outcome", "Power", "Type-I error", "Holm FWER", "BH FDR", "Null group rejected")
-    for n, rho, pure_noise in ((200, 0.8, False), (200, 0.4, False), (200, 0.8, True)):
-        power, *rest = map(rate, replicate(forest_run, runs, n, rho, pure_noise).T)
-        print_row(n, rho, *(("pure noise", "") if pure_noise else ("signal", power)), *rest)
-
-
 def conditional_run(seed, kind, options):
     study = linear_blocks(random_state=seed)
     variance = 0.2 * (1 + 4 * 0.8) / (1 + 3 * 0.8)  # of one feature, given the other four in its block
@@ -158,7 +130,7 @@ def conditional(runs=200):
 
 
 if __name__ == "__main__":
-    studies = {study.__name__: study for study in (known, weak, forest, conditional)}
+    studies = {study.__name__: study for study in (known, weak, conditional)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="*", help=", ".join(studies))
     for name in parser.parse_args().studies or studies:

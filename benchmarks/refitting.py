@@ -1,6 +1,6 @@
 """Do the default call's intervals cover the learner's mean importance? `python benchmarks/refitting.py STUDY`.
 
-The truth in each cell is the mean estimate over its runs. The simulated table has ten features: five with
+The truth in each cell is the mean estimate over its runs, or zero for an independent null. The simulated table has ten features: five with
 correlation 0.6, of which the first two have slopes of 0.5; and five independent ones with slopes of 0.5, 0.25, 0.12,
 0 and 0. A real table gives its first ten measurements, standardised, the same slopes; its rows are drawn without
 replacement. The noise has variance 1.
@@ -67,6 +67,8 @@ def one_run(seed, n, table, folder, learner, explainer=OTExplainer, sampling=Non
 def report(labels, found, signal, simulated=True):
     score, lower, upper, joint_lower, joint_upper, rejected, contrast = found.transpose(1, 0, 2)
     truth = score.mean(axis=0)
+    if simulated:  # exactly, since a lasso's intervals for them are narrower than this mean's error
+        truth[8:] = 0
     covered = ((lower <= truth) & (truth <= upper)).mean(axis=0)
     joint = ((joint_lower <= truth) & (truth <= joint_upper)).all(axis=1).mean()
     of_nulls = (f"{contrast.mean():.3f}", f"{rejected[:, 8:].mean():.3f}") if simulated else ("", "")

@@ -248,7 +248,7 @@ LABELS, TIMES = np.array([0, 1, 1, 0]), np.array([0.5, 0.25, 0.75, 0.1])
         (["a", "b", "b", "a"], "label", None, "classes", True),
         (TIMES, "probability", None, "classes", False),
         (np.eye(2)[LABELS], "probability", None, "classes", False),
-        (np.c_[TIMES, LABELS], "regression", None, "numbers", False),
+        (np.c_[TIMES, LABELS], "regression", "squared_error", "numbers", False),
         (np.c_[TIMES, LABELS], "risk", None, "survival", True),
         (np.c_[LABELS, TIMES], "unknown", "cox", "survival", True),
         ((TIMES, LABELS), "unknown", None, "survival", True),

@@ -128,9 +128,7 @@ class Statsmodels(Adapter):
         stated = ("weights",) if self.name == "WLS" else ("freq_weights", "var_weights", "n_trials")
         if training.weights is None and any(map(self._varies, stated)):
             raise ValueError(
-                Message(
-                    f"the {self.name} fit has weights, which a refit would drop; give them as {{sample_weight}}"
-                )
+                f"the {self.name} fit has weights, which a refit would drop; give them as sample_weight"
             )
         fitted = copy.copy(self)
         refit = _fit_quietly(self._unfitted(self.design(X), training))
