@@ -11,9 +11,11 @@ from sklearn.neural_network import MLPRegressor
 
 from unbraid.models import Model
 
+_RIDGE = 0.01
+
 
 class Cox(Model):
-    """Cox regression by Newton's method, for times with no ties."""
+    """Cox regression by Newton's method, for times with no ties. A slight ridge keeps a rare flag finite."""
 
     name, task, refittable = "Cox", "risk", True
 
@@ -31,14 +33,15 @@ class Cox(Model):
             outcome.values["event"][order],
             np.zeros(X.shape[1]),
         )
-        for _ in range(6):
+        for _ in range(8):
             risk = np.exp(X @ coefficients)
             at_risk = np.cumsum(risk)
             means = (np.cumsum(risk[:, None] * X, axis=0) / at_risk[:, None])[event]
             hazard = risk * np.cumsum((event / at_risk)[::-1])[::-1]
-            coefficients += np.linalg.solve(
-                (X.T * hazard) @ X - means.T @ means, (X[event] - means).sum(axis=0)
-            )
+            information = (X.T * hazard) @ X - means.T @ means + _RIDGE * np.eye(X.shape[1])
+            gradient = (X[event] - means).sum(axis=0) - _RIDGE * coefficients
+            step = np.linalg.solve(information, gradient)
+            coefficients += step / max(1, np.abs(X @ step).max() / 5)
         return Cox(coefficients)
 
 
