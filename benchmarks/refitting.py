@@ -1,9 +1,9 @@
 """Do the default call's intervals cover the learner's mean importance? `python benchmarks/refitting.py STUDY`.
 
-The truth in each cell is the mean estimate over its runs, or zero for an independent null. The simulated table has ten features: five with
-correlation 0.6, of which the first two have slopes of 0.5; and five independent ones with slopes of 0.5, 0.25, 0.12,
-0 and 0. A real table gives its first ten measurements, standardised, the same slopes; its rows are drawn without
-replacement. The noise has variance 1.
+The truth in each cell is the mean estimate over its runs, or zero for an independent null. The simulated table has
+ten features: five with correlation 0.6, of which the first two have slopes of 0.5; and five independent ones with
+slopes of 0.5, 0.25, 0.12, 0 and 0. A real table gives its first ten measurements, standardised, the same slopes; its
+rows are drawn without replacement. The noise has variance 1.
 """
 
 import argparse
