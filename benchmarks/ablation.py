@@ -35,11 +35,15 @@ OFF |= {"missing_inflation": 1, "overfit_factor": 1, "thresholding_factor": 1}
 def variants(run):
     """For all the terms and then without each: the scores, limits and tests of `run()`'s features."""
     warnings.simplefilter("ignore")
-    with mock.patch.object(base, "estimates_of", wraps=base.estimates_of) as spy:
-        result = run()
-    arguments, reference = spy.call_args.args, Reference((result.settings.clusters or np.inf) - 1)
 
-    def table():
+    def scored():
+        with mock.patch.object(base, "estimates_of", wraps=base.estimates_of) as spy:
+            return run(), spy.call_args.args
+
+    result, arguments = scored()
+    reference = Reference((result.settings.clusters or np.inf) - 1)
+
+    def table(arguments=arguments):
         every = base.estimates_of(*arguments)[0].chosen(pd.Index(result.feature_names), slice(None))
         found = interval_table(every, reference, 0, alpha=0.05, alternative="greater", margin=0)
         return found[["score", "ci_lower", "ci_upper", "reject_null"]].astype(float)
@@ -48,7 +52,9 @@ def variants(run):
     for name, off in OFF.items():
         real = getattr(terms, name)
         with mock.patch.object(terms, name, lambda *given, real=real, off=off: real(*given) * 0 + off):
-            tables.append(table())
+            # This one acts while the rows are scored.
+            again = name == "training_scores" and result.settings.folds
+            tables.append(table(scored()[1]) if again else table())
     return tables
 
 

@@ -17,13 +17,7 @@ from unbraid.models.structure import Link, Structure, Trees, Unsupported, identi
 # The bits of `decision_type`.
 _CATEGORICAL, _DEFAULT_LEFT, _ZERO_IS_MISSING, _NAN_IS_MISSING = 1, 2, 4, 8
 _CLASS_OBJECTIVES = ("binary", "multiclass", "multiclassova", "cross_entropy")
-_ROUNDS = (
-    "num_iterations",
-    "num_boost_round",
-    "num_round",
-    "num_trees",
-    "max_iter",
-)  # other names of n_estimators
+_ROUNDS = ("n_estimators", "num_iterations", "num_boost_round", "num_round", "num_trees", "max_iter")
 _LINKS: dict[str, Link] = {"multiclass": softmax, "poisson": np.exp, "gamma": np.exp, "tweedie": np.exp}
 _ZERO = float(np.float32(1e-35))  # LightGBM counts anything smaller as zero
 
@@ -57,12 +51,11 @@ class LightGBM(Estimator):
         return _shares(predictions) if self.task == "probability" and predictions.ndim == 2 else predictions
 
     def _where_it_stopped(self) -> dict[str, Any]:
-        if not (best := self.final.best_iteration_):
+        if (best := self.final.best_iteration_) <= 0:
             return {}
-        stated = [
-            name for name in self.final.get_params() if name in _ROUNDS or name.startswith("early_stopping")
-        ]
-        return {**dict.fromkeys(stated), "n_estimators": best}
+        stated = self.final.get_params()
+        stopping = {name: 0 for name in stated if name.startswith("early_stopping")}
+        return stopping | {name: best for name in _ROUNDS if name in stated}
 
     def _read(self) -> Structure:
         return _read_booster(getattr(self.final, "booster_", self.final))
