@@ -20,7 +20,7 @@ from unbraid._core import core
 from unbraid._utils.threads import on_threads
 from unbraid.data.table import read_table
 from unbraid.datasets import curved_pairs
-from unbraid.evaluators import choose_evaluator, predict_cells
+from unbraid.evaluators import choose_evaluator
 from unbraid.maps.perturbation import Form, Perturbation, Reach
 from unbraid.maps.scale import Scale
 from unbraid.models import adapt
@@ -72,7 +72,7 @@ def walking_trees(rng):
     forest = RandomForestRegressor(1).fit(X, rng.random(2000))
     forest.estimators_ *= 400
     model, table = adapt(forest), read_table(X)
-    evaluator = choose_evaluator(model, table, X[:9], predict_cells(model.probe, table, X[:9]), None)[0]
+    evaluator = choose_evaluator(model, table, X[:9], True, None)[0]
     reach = Reach(np.zeros(2), np.ones(2), 1)
     moves = Perturbation(
         Form.SHIFTS, X, X, Scale.linear(table.rules), reach, 1000, rng.standard_normal((2000, 2000))

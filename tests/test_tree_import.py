@@ -13,7 +13,7 @@ from sklearn import ensemble
 
 from helpers import fuzzing
 from unbraid.data.table import read_table
-from unbraid.evaluators import PredictEvaluator, choose_evaluator, predict_cells
+from unbraid.evaluators import PredictEvaluator, choose_evaluator
 from unbraid.maps.perturbation import Form, Perturbation, Reach
 from unbraid.maps.scale import Scale
 from unbraid.models import adapt
@@ -84,7 +84,8 @@ def pick(rng, values):
 def evaluator_of(estimator, X):
     model, table = adapt(estimator), read_table(X)
     probe = table.cells(np.arange(64))
-    return *choose_evaluator(model, table, probe, predict_cells(model.probe, table, probe), None), table
+    evaluator, _, why = choose_evaluator(model, table, probe, True, None)
+    return evaluator, why, table
 
 
 def swaps(rng, table):

@@ -17,7 +17,7 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, S
 from helpers import assert_native, clinic, correlated, explain
 from unbraid import OTExplainer
 from unbraid.data.table import read_table
-from unbraid.evaluators import choose_evaluator, predict_cells
+from unbraid.evaluators import choose_evaluator
 from unbraid.models import adapt
 
 SMALL = {"n_estimators": 8, "random_state": 0}
@@ -91,9 +91,7 @@ def native_predictions(model, X):
     """On every row of X, so that none is spared by the choice of probe rows."""
     table, adapted = read_table(X, column_types=dict.fromkeys(range(X.shape[1]), "continuous")), adapt(model)
     cells = table.cells(np.arange(len(X)))
-    evaluator, why = choose_evaluator(
-        adapted, table, cells, predict_cells(adapted.predict, table, cells.copy()), None
-    )
+    evaluator, _, why = choose_evaluator(adapted, table, cells, True, None)
     assert why is None
     return evaluator
 

@@ -14,7 +14,9 @@ namespace unbraid {
 namespace {
 
 constexpr std::uint32_t kAll = 0xFF;
-constexpr Index kBatch = 512;  // strays that descend together: enough to hide latency, few enough for L1
+constexpr Index kBatch =
+    1024;  // strays that descend together: enough to hide latency, few enough for the cache
+constexpr Index kMaxPadding = 16;
 
 // Strays, each a node and (packet << 8 | mask).
 struct Strays {
@@ -57,14 +59,16 @@ class Walker {
         found_(2 * kPacket * (kBatch + packets_)),
         descending_(kPacket * (kBatch + packets_)),
         landed_(kPacket * (kBatch + packets_)) {
-    Index cells = 0, bounds = 0;
+    Index reached = 0, cells = 0, bounds = 0;
+    for (const Index column : forest.columns) reached += moves.reach.count[column];
+    dense_ = Index(forest.columns.size()) * moves.reach.latents <= kMaxPadding * reached;
     for (const Index column : forest.columns) {
-      const Index count = moves.reach.count[column] * per_latent_;
-      slots_.push_back({std::uint32_t(moves.reach.first[column] * per_latent_), std::uint32_t(count),
-                        std::uint32_t(cells), std::uint32_t(bounds), false});
-      cells += count + 1;
+      const Index first = moves.reach.first[column] * per_latent_,
+                  count = moves.reach.count[column] * per_latent_;
+      slots_.push_back({std::uint32_t(first), std::uint32_t(count), std::uint32_t(cells + dense_ * first),
+                        std::uint32_t(bounds), false});
+      cells += (dense_ ? packets_ : count) + 1;
       bounds += 2 * kPacket * whole_packets(count);
-      dense_ = dense_ && count == packets_;
     }
     require(packets_ * outputs_ < (1 << 23) && cells < (1 << 28), "too many draws for the tree evaluator");
     cells_.resize(cells * kPacket);
@@ -107,6 +111,8 @@ class Walker {
       slot.gaps = std::isnan(own) || moves_.rules.scores_missing[column];
       complete = complete && !slot.gaps;
 
+      if (dense_ && slot.count < packets_)
+        cells_.segment(Index(slot.cells - slot.first) * kPacket, packets_ * kPacket) = own;
       moves_.fill(row, column, filled_.data(), filled_.data() + size);
       auto cells = cells_.segment(Index(slot.cells) * kPacket, Index(slot.count + 1) * kPacket);
       if (stride == draws) {
@@ -152,7 +158,7 @@ class Walker {
            forest_.level_sets[set * forest_.levels + Index(level)];
   }
 
-  // The lanes of a packet that go left. `Plain`: every latent reaches every column, no cell is missing, and
+  // The lanes of a packet that go left. `Plain`: the slots are dense, no cell is missing, and
   // every split is a threshold.
   template <bool Plain>
   std::uint32_t lanes_left(std::int32_t node, std::uint32_t packet) const {
@@ -293,7 +299,7 @@ class Walker {
   const Forest::Split<Cell>* const splits_;
   const Perturbation& moves_;
   const Index per_latent_, packets_, outputs_;
-  bool dense_ = true;
+  bool dense_;  // whether each slot has a packet for every latent, which makes finding one quicker
   std::vector<Slot> slots_;
   Cells cells_, bounds_,
       own_cells_;  // bounds_: for each slot, its packets' highest cells and then their lowest

@@ -24,20 +24,22 @@ _TINY = float(np.finfo(np.float32).tiny)
 
 
 def choose_evaluator(
-    model: Model, table: Table, probe: Floats, expected: Floats, batch_size: int | None
-) -> tuple[Evaluator, str | None]:
-    """The fastest evaluator that gives the `expected` predictions on the `probe` cells, and why if it is `predict`."""
+    model: Model, table: Table, probe: Floats, native: bool, batch_size: int | None
+) -> tuple[Evaluator, Floats, str | None]:
+    """The fastest evaluator that agrees with the model; the predictions on `probe`; and why, if it is `predict`."""
+    why = None
     try:
-        return _native(model, table, probe, expected), None
+        if native:
+            return *_native(model, table, probe), None
     except Unsupported as reason:
         why = message_of(reason)
     # A library may change its formats, or refuse the values that tracing tries; the run is then only slower.
     except Exception as error:
         why = f"{model.name} could not be read ({type(error).__name__}: {textwrap.shorten(str(error), 120)})"
-    return PredictEvaluator(model, batch_size), why
+    return PredictEvaluator(model, batch_size), predict_cells(model.probe, table, probe.copy()), why
 
 
-def _native(model: Model, table: Table, probe: Floats, expected: Floats) -> Evaluator:
+def _native(model: Model, table: Table, probe: Floats) -> tuple[Evaluator, Floats]:
     structure = model.structure()
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")  # tracing goes beyond the observed range on purpose
@@ -53,14 +55,11 @@ def _native(model: Model, table: Table, probe: Floats, expected: Floats) -> Eval
             trees = trees.with_sentinel(np.flatnonzero(trees.column >= 0), -_TINY, 0)
         evaluator = TreeEvaluator(trees, structure.link, inputs, table)
 
-    hard = hard_cells(table, probe)
-    probe, expected = (
-        np.vstack([probe, hard]),
-        np.vstack([expected, predict_cells(model.probe, table, hard.copy())]),
-    )
-    found = evaluator(table, Perturbation.still(probe, table.rules), 1)[0]
+    checked = np.vstack([probe, hard_cells(table, probe)])
+    expected = predict_cells(model.probe, table, checked.copy())
+    found = evaluator(table, Perturbation.still(checked, table.rules), 1)[0]
     single = evaluator.name == "linear" and (table.rules.kinds == Kind.SINGLE).any()
     tolerance = max(structure.tolerance, 1e-5 if single else 0) * np.abs(expected).max()
     if found.shape != expected.shape or not np.abs(found - expected).max() <= tolerance:
         raise Unsupported(f"{model.name}, as read, differs from its own predict")
-    return evaluator
+    return evaluator, expected[: len(probe)]

@@ -7,7 +7,7 @@ import numpy as np
 
 from unbraid._utils.arrays import Floats, Indices, seed_for, spaced
 from unbraid.data.table import Table
-from unbraid.evaluators import Evaluator, PredictEvaluator, choose_evaluator, predict_cells
+from unbraid.evaluators import Evaluator, PredictEvaluator, choose_evaluator
 from unbraid.losses import Kernel, Loss
 from unbraid.maps.perturbation import Perturbation
 from unbraid.models import Model, Training
@@ -68,12 +68,8 @@ class Fitter:
         if fold.train is None and table.container.named:
             self.model.check_columns(table.names)
         probe = table.cells(self.probe_rows(number))
-        expected = predict_cells(model.probe, table, probe.copy())
-        evaluator: Evaluator = PredictEvaluator(model, self.batch_size)
-        why = None
-        if self.native and not model.is_function:
-            evaluator, why = choose_evaluator(model, table, probe, expected, self.batch_size)
-        return FittedFold(model, evaluator, expected, why)
+        native = self.native and not model.is_function
+        return FittedFold(model, *choose_evaluator(model, table, probe, native, self.batch_size))
 
     def aligned(self, fitted: list[FittedFold]) -> list[FittedFold]:
         """The folds with one kind of evaluator, since a reading that failed in one is in doubt in all."""
