@@ -100,7 +100,7 @@ def test_the_shrinkage_factor_gives_loco_the_variance_of_a_learner_that_shrinks(
     assert ratios[1] == pytest.approx(1, abs=0.08)
 
 
-def test_the_growth_allowance_covers_a_weak_features_loco(rng):
+def test_the_upper_allowances_cover_a_weak_features_loco(rng):
     y, prediction, _ = cross_fitted_slopes(rng, 0.15)
     scores = y**2 - (y - prediction) ** 2
     assert covers(plain(scores), scores.mean()) < 0.9
@@ -240,3 +240,10 @@ def test_a_map_cannot_leave_out_its_error():
 
     with pytest.raises(TypeError, match="error"):
         Silent()
+
+
+def test_the_growth_allowance_gives_the_score_interval_of_a_count():
+    """A Poisson count of 100 has a variance equal to its mean, so its upper limit m solves m - 100 = 1.96 sqrt(m)."""
+    count, se = np.array([100.0]), np.array([10.0])
+    upper = count + 1.96 * (se + terms.growth_allowance(count, se, se))
+    assert upper - count == pytest.approx(1.96 * np.sqrt(upper), rel=0.01)
