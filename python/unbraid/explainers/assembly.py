@@ -43,7 +43,6 @@ def assemble_result(
     units = sample.row_ids if design.clusters is None else design.clusters[sample.row_ids]
     importance, se = np.zeros((2, len(groups or table.names)))
     importance[kept], se[kept] = findings.features.values, findings.features.se
-    evaluators = {fit.evaluator.name for fit in fitted}
     repeats = dataset.folds[-1].repeat + 1
     settings = Settings(
         **options,
@@ -67,7 +66,7 @@ def assemble_result(
         mc_se=findings.mc_se,
         split_se=dataset.split_errors(findings.by_fold),
         sparse_weights=findings.attribution,
-        evaluator=evaluators.pop() if len(evaluators) == 1 else "predict",
+        evaluator=fitted[0].evaluator.name,
         settings=settings,
         notes=(*_model_notes(dataset, fitted), *findings.fitted_map.notes),
         sample=_plot_sample(dataset, sample, groups),

@@ -56,7 +56,7 @@ class Explainer:
     sampling_method : {"resample", "normal", "permutation", "condperm"}
         Draw from the map's own latents, a standard normal, the explained rows' latents, or their residuals on
         the other latents.
-    cv : int, splitter, (train, test) pairs or "prefit", optional
+    cv : int, splitter, (train, test) pairs, a fold label for each row, or "prefit", optional
         5 folds for an unfitted estimator. With y and a fitted model it must be given: "prefit" states that the
         model has never seen these rows.
     n_repeats : int, optional

@@ -44,9 +44,8 @@ def prepare(clone: Any, X: Any, training: Training) -> None:
 def _splitting_parts(estimator: Any) -> Iterator[Any]:
     """The parts that cross-validate within the very rows that the estimator is given."""
     name = type(estimator).__name__
-    if (
-        pipelines.is_sklearn(estimator) and hasattr(estimator, "cv") and name != "TargetEncoder"
-    ):  # which takes only a number
+    # TargetEncoder's cv takes only a number.
+    if pipelines.is_sklearn(estimator) and hasattr(estimator, "cv") and name != "TargetEncoder":
         yield estimator
     elif isinstance(estimator, Pipeline) or name.startswith(("Voting", "TransformedTarget")):
         for part in pipelines.members(estimator):
